@@ -1,0 +1,26 @@
+"""Verified feedback controllers from signal temporal logic tasks."""
+
+from importlib import import_module
+from typing import Any
+
+# Each public name is imported on first use, so that a program waits only for what it calls.
+_HOMES = {
+    "InputError": "errors",
+    "Cost": "problem",
+    "Problem": "problem",
+    "Solution": "solution",
+    "System": "systems.system",
+    "solve": "synthesis.solve",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stlguide' has no attribute {name!r}")
+    return getattr(import_module(f"stlguide.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

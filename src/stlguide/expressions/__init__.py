@@ -1,0 +1,1 @@
+"""Arithmetic over named signals: the tree, its evaluation and its derivatives."""

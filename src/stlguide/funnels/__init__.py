@@ -1,0 +1,1 @@
+"""Funnels: curves that the predicates must stay above."""

@@ -1,0 +1,1 @@
+"""Feedback laws that keep predicates above their funnels."""

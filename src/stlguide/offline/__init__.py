@@ -1,0 +1,1 @@
+"""The offline stage: examples and training for learned guides."""

@@ -1,0 +1,1 @@
+"""Signal temporal logic: formulas, their text and their meaning."""

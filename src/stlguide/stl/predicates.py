@@ -1,0 +1,95 @@
+"""Predicates: the parts of a formula that speak of one sample, each as a single expression."""
+
+import math
+
+from stlguide.expressions.tape import fold
+from stlguide.expressions.tree import Expr, apply, nodes, number
+from stlguide.stl.tree import And, Comparison, Constant, Formula, Implies, Named, Not, Or
+
+# Adding two minima multiplies their pieces; past this many the sum stays whole.
+_MOST_PIECES = 64
+
+
+def margin_of(formula: Formula) -> Expr:
+    """The robustness of a formula that has no temporal operator."""
+    if isinstance(formula, Comparison):
+        return formula.margin
+    if isinstance(formula, Constant):
+        return number(math.inf if formula.value else -math.inf)
+    parts = [margin_of(child) for child in formula.children]
+    match formula:
+        case Named():
+            return parts[0]
+        case Not():
+            return -parts[0]
+        case And():
+            return apply("min", *parts)
+        case Or():
+            return apply("max", *parts)
+        case Implies():
+            return apply("max", -parts[0], parts[1])
+    raise AssertionError(f"{formula} is temporal")
+
+
+def split_kinks(margin: Expr) -> Expr:
+    """The same function with `min`, `max` and `abs` lifted to the top, where that is possible.
+
+    `1 - max(abs(x), y)` becomes `min(1 - x, 1 + x, 1 - y)`: a tree of choices over smooth pieces.
+    """
+    lifted: dict[Expr, Expr] = {}
+    for node in nodes([margin]):
+        lifted[node] = _lift(node.op, tuple(lifted[a] for a in node.args)) if node.args else node
+    return lifted[margin]
+
+
+def pieces(lifted: Expr) -> list[Expr]:
+    """The smooth pieces at the leaves of a tree of choices."""
+    if lifted.op not in ("min", "max"):
+        return [lifted]
+    return [piece for arg in lifted.args for piece in pieces(arg)]
+
+
+def conjuncts(lifted: Expr) -> tuple[Expr, ...]:
+    """The parts of a tree of choices that must all hold."""
+    return lifted.args if lifted.op == "min" else (lifted,)
+
+
+def _choice(op: str, args: list[Expr]) -> Expr:
+    flat = dict.fromkeys(part for arg in args for part in (arg.args if arg.op == op else (arg,)))
+    return Expr(op, tuple(flat)) if len(flat) > 1 else next(iter(flat))
+
+
+def _lift(op: str, args: tuple[Expr, ...]) -> Expr:
+    if all(arg.op == "number" for arg in args):
+        return fold(op, args)
+    if op in ("min", "max"):
+        return _choice(op, list(args))
+    if op == "abs" or (op == "norm" and len(args) == 1):
+        return _choice("max", [args[0], _lift("neg", args)])
+    if op == "neg" and args[0].op in ("neg", "-"):
+        inner = args[0].args
+        return inner[0] if len(inner) == 1 else inner[1] - inner[0]
+    for place, arg in enumerate(args):
+        direction = _monotony(op, args, place)
+        if direction and arg.op in ("min", "max") and _few_pieces(args):
+            outer = arg.op if direction > 0 else {"min": "max", "max": "min"}[arg.op]
+            parts = [_lift(op, (*args[:place], part, *args[place + 1 :])) for part in arg.args]
+            return _choice(outer, parts)
+    return Expr(op, args)
+
+
+def _few_pieces(args: tuple[Expr, ...]) -> bool:
+    counts = sorted(len(pieces(arg)) for arg in args)
+    return len(args) == 1 or counts[0] == 1 or math.prod(counts) <= _MOST_PIECES
+
+
+def _monotony(op: str, args: tuple[Expr, ...], place: int) -> float:
+    """Positive if `op` rises with the operand at `place`, negative if it falls, else zero."""
+    if op == "+" or (op == "-" and place == 0):
+        return 1
+    if op in ("neg", "-"):
+        return -1
+    other = args[-1 - place]
+    if other.op == "number" and (op == "*" or (op == "/" and place == 0)):
+        return other.value
+    return 0

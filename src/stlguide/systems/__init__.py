@@ -1,0 +1,1 @@
+"""Dynamics, limits and regions."""

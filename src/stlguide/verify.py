@@ -1,0 +1,104 @@
+"""The judge: a float64 replay with exact robustness. Nothing else decides what is solved."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from stlguide.expressions.tape import Tape
+from stlguide.problem import Problem
+from stlguide.stl.predicates import margin_of
+from stlguide.stl.robustness import evaluate
+from stlguide.systems.system import System
+
+LIMIT_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trajectory and its verdict."""
+
+    states: np.ndarray  # (N+1, n)
+    inputs: np.ndarray  # (N, m)
+    robustness: float  # the lower bound
+    cost: float  # 0 if the problem has none
+    faults: tuple[str, ...]  # in words, each reason why it is not solved
+    shortfall: float  # how far it is from solved: missing margin plus broken limits
+
+    @property
+    def solved(self) -> bool:
+        return not self.faults
+
+
+def rank(problem: Problem, run: Run) -> tuple[bool, float, float]:
+    """A key that sorts the better of two runs first."""
+    return not run.solved, run.shortfall, run.cost if problem.cost else -run.robustness
+
+
+@lru_cache(maxsize=32)
+def step_tape(system: System, dt: float) -> Tape:
+    return Tape(system.signals, system.step(dt))
+
+
+def simulate(
+    problem: Problem, control: Callable[[int, list[float]], Sequence[float]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """States and inputs from the start, with `control(k, x)` giving inputs within their limits."""
+    step = step_tape(problem.system, problem.dt).floats
+    states, inputs = [list(problem.start)], []
+    for k in range(problem.steps):
+        inputs.append(control(k, states[-1]))
+        states.append(step(*states[-1], *inputs[-1], k * problem.dt))
+    return np.array(states, float), np.array(inputs, float)
+
+
+def replay(problem: Problem, inputs: np.ndarray) -> Run:
+    """Saturate `inputs`, (N, m), apply them to the model and judge the result."""
+    rows = problem.system.saturation(np.asarray(inputs, float)).tolist()
+    return judge(problem, *simulate(problem, lambda k, _: rows[k]))
+
+
+def signals_of(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> dict[str, np.ndarray]:
+    """Every signal by name, with time on the last axis. Leading axes are a batch."""
+    held = np.concatenate([inputs, inputs[..., -1:, :]], axis=-2)
+    columns = (*np.moveaxis(states, -1, 0), *np.moveaxis(held, -1, 0), problem.times)
+    return dict(zip(problem.system.signals, columns, strict=True))
+
+
+def cost_of(problem: Problem, signals: dict[str, np.ndarray]) -> np.ndarray:
+    """The cost of each trajectory in `signals_of`."""
+    cost = problem.cost
+    if cost is None:
+        return np.zeros(signals[problem.system.states[0]].shape[:-1])
+    terms = [cost.running, cost.final, *(margin_of(place) for place, _ in cost.arrival)]
+    running, final, *margins = Tape(list(signals), terms).stacked(*signals.values())
+    total = problem.dt * running[..., :-1].sum(-1) + final[..., -1]
+    for margin, (_, weight) in zip(margins, cost.arrival, strict=True):
+        arrived = margin >= problem.min_robustness
+        total = total + weight * np.where(arrived, problem.times, problem.horizon).min(-1)
+    return total
+
+
+def judge(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Run:
+    """Judge a trajectory as it was recorded, on the model or on a plant."""
+    signals = signals_of(problem, states, inputs)
+    verdict = evaluate(problem.task, signals, problem.times)
+    robustness, cost = float(verdict.lower), float(cost_of(problem, signals))
+    if not (np.isfinite(states).all() and np.isfinite(inputs).all() and np.isfinite(cost)):
+        return Run(states, inputs, -np.inf, np.inf, ("the run is not finite",), np.inf)
+
+    faults, shortfall = [], 0.0
+    if not robustness >= problem.min_robustness:
+        shortfall = float(np.nan_to_num(problem.min_robustness - robustness, nan=np.inf))
+        faults.append(f"robustness is {robustness:.4g}, short of {problem.min_robustness:g}")
+    elif not verdict.satisfied:
+        faults.append("the task is not true")
+    limits = problem.system.limits
+    slacks = Tape(list(signals), [margin_of(limit) for limit in limits]).stacked(*signals.values())
+    for limit, slack in zip(limits, slacks, strict=True):
+        if not slack.min() >= -LIMIT_ROUNDING:
+            shortfall += float(np.nan_to_num(-slack.min(), nan=np.inf))
+            when = problem.times[slack.argmin()]
+            faults.append(f"the limit {limit} is broken by {-slack.min():.3g} at t = {when:g}")
+    return Run(states, inputs, robustness, cost, tuple(faults), shortfall)
