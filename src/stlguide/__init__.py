@@ -11,6 +11,9 @@ _HOMES = {
     "Solution": "solution",
     "System": "systems.system",
     "solve": "synthesis.solve",
+    "ball": "systems.regions",
+    "box": "systems.regions",
+    "polygon": "systems.regions",
 }
 
 __all__ = sorted(_HOMES)
