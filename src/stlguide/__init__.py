@@ -11,6 +11,8 @@ _HOMES = {
     "Solution": "solution",
     "System": "systems.system",
     "solve": "synthesis.solve",
+    "load_controller": "controllers.loading",
+    "open_executor": "executors",
     "ball": "systems.regions",
     "box": "systems.regions",
     "polygon": "systems.regions",

@@ -1,0 +1,1 @@
+"""Feedback controllers and their file. Running one takes NumPy alone."""

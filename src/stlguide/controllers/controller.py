@@ -1,0 +1,95 @@
+"""What all controllers share: the call, saturation and saving."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stlguide.atomic import write_atomically
+from stlguide.controllers.storage import Contents, encode
+from stlguide.errors import InputError
+from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import Expr
+from stlguide.problem import Problem
+
+# A time this many steps from a sample counts as that sample.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a controller reads and writes, and when."""
+
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    dt: float
+    steps: int
+    saturation: tuple[Expr, ...]  # each input within its limits, from the raw inputs
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        system = problem.system
+        saturation = system.saturation.expressions
+        return cls(system.states, system.inputs, problem.dt, problem.steps, saturation)
+
+    @cached_property
+    def saturate(self) -> Tape:
+        return Tape(self.inputs, self.saturation)
+
+
+@dataclass(frozen=True, eq=False)
+class Controller(ABC):
+    """A feedback law `u = controller(x, t)` whose inputs always keep their limits."""
+
+    kind: ClassVar[str]
+    signature: Signature
+
+    @abstractmethod
+    def command(self, x: np.ndarray, step: int, fraction: float) -> np.ndarray:
+        """Raw inputs (..., m) for states (..., n), `fraction` of the way through `step`."""
+
+    @abstractmethod
+    def contents(self) -> Contents:
+        """What to store besides the signature."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, signature: Signature, contents: Contents) -> Self:
+        """The controller that stored `contents`."""
+
+    def __call__(self, x: ArrayLike, t: float) -> np.ndarray:
+        """Inputs for one state (n,) or a batch (..., n). Past the horizon the last step holds."""
+        signature, x = self.signature, np.asarray(x, float)
+        if x.shape[-1:] != (len(signature.states),):
+            listed = ", ".join(signature.states)
+            raise InputError(f"the controller reads the states {listed}, but x has shape {x.shape}")
+        if not math.isfinite(t):
+            raise InputError(f"the time given to the controller is {t}")
+        elapsed = min(max(t / signature.dt, 0.0), signature.steps)
+        step = min(int(elapsed + _ROUNDING), signature.steps - 1)
+        raw = self.command(x, step, elapsed - step if elapsed - step > _ROUNDING else 0.0)
+        if x.ndim > 1:
+            return np.moveaxis(signature.saturate.stacked(*np.moveaxis(raw, -1, 0)), 0, -1)
+        inputs = signature.saturate.floats(*raw.tolist())
+        if not math.isfinite(sum(inputs)):
+            raise InputError(f"the controller has no finite input for the state {x.tolist()}")
+        return np.array(inputs)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the file that `stlguide.load_controller` reads."""
+        signature, own = self.signature, self.contents()
+        settings = {
+            "kind": self.kind,
+            "states": signature.states,
+            "inputs": signature.inputs,
+            "dt": signature.dt,
+            "steps": signature.steps,
+            **own.settings,
+        }
+        graphs = {"saturation": signature.saturation, **own.graphs}
+        write_atomically(path, encode(Contents(own.arrays, graphs, settings)))
