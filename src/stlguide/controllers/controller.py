@@ -82,6 +82,10 @@ class Controller(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the file that `stlguide.load_controller` reads."""
+        write_atomically(path, encode(self.stored()))
+
+    def stored(self) -> Contents:
+        """Everything that the file holds."""
         signature, own = self.signature, self.contents()
         settings = {
             "kind": self.kind,
@@ -92,4 +96,4 @@ class Controller(ABC):
             **own.settings,
         }
         graphs = {"saturation": signature.saturation, **own.graphs}
-        write_atomically(path, encode(Contents(own.arrays, graphs, settings)))
+        return Contents(own.arrays, graphs, settings)

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from stlguide.controllers.controller import Controller, Signature
-from stlguide.controllers.storage import read
+from stlguide.controllers.storage import Contents, read
 from stlguide.errors import InputError, located, unknown
 
 # Each kind's class, in the module that has the kind's name.
@@ -16,15 +16,14 @@ def load_controller(path: str | PathLike[str]) -> Controller:
     """The controller that `controller.save` or `stlguide solve` wrote. Imports no JAX."""
     with located(str(path)):
         try:
-            return _restore(Path(path))
+            return restore(read(Path(path)))
         except InputError:
             raise
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"the controller's description is malformed ({error!r})") from None
 
 
-def _restore(path: Path) -> Controller:
-    contents = read(path)
+def restore(contents: Contents) -> Controller:
     settings = contents.settings
     kind, inputs = settings["kind"], tuple(settings["inputs"])
     if kind not in _CLASSES:

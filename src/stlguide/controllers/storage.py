@@ -1,4 +1,4 @@
-"""The controller file: safetensors arrays, with a JSON header of names and expressions."""
+"""Controller and guide files: safetensors arrays, with a JSON header of names and expressions."""
 
 import json
 import zlib
@@ -12,14 +12,14 @@ import numpy as np
 from stlguide.errors import InputError
 from stlguide.expressions.tree import FUNCTIONS, Expr, from_rows, names, to_rows
 
-FORMAT = "stlguide controller"
 VERSION = 1
+_WRITERS = {"controller": "solve", "guide": "train"}
 _OPERANDS = {**FUNCTIONS, **dict.fromkeys("+-*/^", 2), "neg": 1}
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What a controller stores. The getters check what they return, since files can be wrong."""
+    """What a file stores. The getters check what they return, since files can be wrong."""
 
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     graphs: Mapping[str, Sequence[Expr]] = field(default_factory=dict)
@@ -43,17 +43,17 @@ class Contents:
         return found
 
 
-def encode(contents: Contents) -> bytes:
+def encode(contents: Contents, kind: str = "controller") -> bytes:
     from safetensors.numpy import save
 
     arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
     graphs = {name: to_rows(roots) for name, roots in contents.graphs.items()}
     header = json.dumps({"settings": contents.settings, "graphs": graphs})
-    stamp = {"format": FORMAT, "version": str(VERSION), "checksum": _checksum(header, arrays)}
-    return save(arrays, {**stamp, "header": header})
+    stamp = {"format": f"stlguide {kind}", "version": str(VERSION)}
+    return save(arrays, {**stamp, "checksum": _checksum(header, arrays), "header": header})
 
 
-def read(path: Path) -> Contents:
+def read(path: Path, kind: str = "controller") -> Contents:
     from safetensors import SafetensorError, safe_open
 
     if not path.is_file():
@@ -61,15 +61,15 @@ def read(path: Path) -> Contents:
     try:
         with safe_open(path, "numpy") as file:
             stamp = file.metadata() or {}
-            if stamp.get("format") != FORMAT:
-                raise InputError("not a controller file: `stlguide solve` writes those")
+            if stamp.get("format") != f"stlguide {kind}":
+                raise InputError(f"not a {kind} file: `stlguide {_WRITERS[kind]}` writes those")
             if stamp.get("version") != str(VERSION):
                 raise InputError(
                     f"the file has version {stamp.get('version')}; this stlguide reads {VERSION}"
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, OSError) as error:
-        raise InputError(f"cut short, or not a controller file ({error})") from None
+        raise InputError(f"cut short, or not a {kind} file ({error})") from None
     if stamp.get("checksum") != _checksum(stamp["header"], arrays):
         raise InputError("the file is damaged: its checksum does not match")
     header = json.loads(stamp["header"])
