@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import TIME
 from stlguide.problem import Problem
 from stlguide.stl.predicates import margin_of
 from stlguide.stl.robustness import evaluate
@@ -73,10 +74,11 @@ def cost_of(problem: Problem, signals: dict[str, np.ndarray]) -> np.ndarray:
         return np.zeros(signals[problem.system.states[0]].shape[:-1])
     terms = [cost.running, cost.final, *(margin_of(place) for place, _ in cost.arrival)]
     running, final, *margins = Tape(list(signals), terms).stacked(*signals.values())
-    total = problem.dt * running[..., :-1].sum(-1) + final[..., -1]
+    times = signals[TIME]
+    total = times[1] * running[..., :-1].sum(-1) + final[..., -1]
     for margin, (_, weight) in zip(margins, cost.arrival, strict=True):
         arrived = margin >= problem.min_robustness
-        total = total + weight * np.where(arrived, problem.times, problem.horizon).min(-1)
+        total = total + weight * np.where(arrived, times, times[-1]).min(-1)
     return total
 
 

@@ -1,13 +1,13 @@
 """Automatic differentiation on expression graphs, which keeps zeros and constants visible."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from stlguide.expressions.tape import fold, lower
 from stlguide.expressions.tree import Expr, apply, nodes, number, substitute
 
 ZERO, ONE, MINUS_ONE = number(0), number(1), number(-1)
 # Keeps the slope of a norm at its centre zero instead of NaN, in float32 too.
-_SMALLEST_ROOT = 1e-15
+SMALLEST_ROOT = 1e-15
 
 
 def plus(a: Expr, b: Expr) -> Expr:
@@ -44,7 +44,7 @@ def _partials(node: Expr) -> tuple[Expr, ...]:
         case "abs":
             return (apply("where", a, 1, -1),)
         case "sqrt":
-            return (0.5 / apply("max", node, _SMALLEST_ROOT),)
+            return (0.5 / apply("max", node, SMALLEST_ROOT),)
         case "exp":
             return (node,)
         case "log":
@@ -60,7 +60,7 @@ def _partials(node: Expr) -> tuple[Expr, ...]:
         case "floor":
             return (ZERO,)
         case "atan2":
-            squared_radius = apply("max", a * a + b * b, _SMALLEST_ROOT**2)
+            squared_radius = apply("max", a * a + b * b, SMALLEST_ROOT**2)
             return b / squared_radius, -a / squared_radius
         case "min" | "max":
             first_wins = a - b if node.op == "max" else b - a
@@ -68,8 +68,13 @@ def _partials(node: Expr) -> tuple[Expr, ...]:
     raise AssertionError(f"no derivative for {node.op}")
 
 
-def gradients(roots: Sequence[Expr], variables: Sequence[str]) -> list[dict[int, Expr]]:
-    """For each root, its derivatives that are not zero, keyed by position in `variables`."""
+def gradients(
+    roots: Sequence[Expr], variables: Sequence[str], frozen: Container[Expr] = ()
+) -> list[dict[int, Expr]]:
+    """For each root, its derivatives that are not zero, keyed by position in `variables`.
+
+    The nodes in `frozen` count as constants.
+    """
     roots = lower(roots)
     position = {name: index for index, name in enumerate(variables)}
     slopes: dict[Expr, dict[int, Expr]] = {}
@@ -80,7 +85,7 @@ def gradients(roots: Sequence[Expr], variables: Sequence[str]) -> list[dict[int,
             test, then, otherwise = node.args[0], slopes[node.args[1]], slopes[node.args[2]]
             for index in then | otherwise:
                 slope[index] = apply("where", test, then.get(index, 0), otherwise.get(index, 0))
-        elif any(slopes[arg] for arg in node.args):
+        elif node not in frozen and any(slopes[arg] for arg in node.args):
             for arg, partial in zip(node.args, _partials(node), strict=True):
                 for index, inner in slopes[arg].items():
                     slope[index] = plus(slope.get(index, ZERO), times(partial, inner))
@@ -88,15 +93,46 @@ def gradients(roots: Sequence[Expr], variables: Sequence[str]) -> list[dict[int,
     return [slopes[root] for root in roots]
 
 
-def hessian(root: Expr, variables: Sequence[str]) -> dict[tuple[int, int], Expr]:
-    """The second derivatives that are not zero, keyed by (row, column) with row >= column."""
+def hessian(
+    root: Expr, variables: Sequence[str], *, round_norms: bool = False
+) -> dict[tuple[int, int], Expr]:
+    """The second derivatives that are not zero, keyed by (row, column) with row >= column.
+
+    With `round_norms` a norm curves alike in all directions, as the paraboloid above it does.
+    A Newton step on that never overshoots the centre.
+    """
     (first,) = gradients([root], variables)
+    slopes = list(first.values())
+    floor = number(SMALLEST_ROOT)
+    frozen = {node for node in nodes(slopes) if floor in node.args} if round_norms else ()
     return {
         (row, column): value
-        for row, second in zip(first, gradients(list(first.values()), variables), strict=True)
+        for row, second in zip(first, gradients(slopes, variables, frozen), strict=True)
         for column, value in second.items()
         if column <= row
     }
+
+
+def terms(root: Expr) -> dict[Expr, float]:
+    """`root` as a sum: each term's constant factor. The constant term is under `ONE`."""
+    found: dict[Expr, float] = {}
+    stack = [(root, 1.0)]
+    while stack:
+        node, factor = stack.pop()
+        args = node.args
+        if node.op in ("+", "-"):
+            stack += [(args[1], factor if node.op == "+" else -factor), (args[0], factor)]
+        elif node.op == "neg":
+            stack.append((args[0], -factor))
+        elif node.op == "*" and args[0].op == "number":
+            stack.append((args[1], factor * args[0].value))
+        elif node.op in ("*", "/") and args[1].value:
+            stack.append((args[0], factor * args[1].value ** (1 if node.op == "*" else -1)))
+        elif node.op == "number":
+            found[ONE] = found.get(ONE, 0.0) + factor * node.value
+        else:
+            found[node] = found.get(node, 0.0) + factor
+    return found
 
 
 def at_origin(root: Expr, variables: Sequence[str]) -> Expr:

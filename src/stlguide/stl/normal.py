@@ -1,0 +1,127 @@
+"""Negation normal form: a formula as monotone operators over a table of predicates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from stlguide.expressions.tree import Expr, apply
+from stlguide.stl import tree
+from stlguide.stl.predicates import margin_of, split_kinks
+from stlguide.stl.tree import Formula, Window
+
+Kind = Literal["predicate", "and", "or", "always", "eventually", "until", "release"]
+
+
+@dataclass(frozen=True)
+class Predicate:
+    """`margin` is the robustness of `source`, or of its negation; or one smooth piece of that."""
+
+    source: Formula
+    negated: bool
+    margin: Expr
+
+    @property
+    def name(self) -> str:
+        return self.source.name if isinstance(self.source, tree.Named) else str(self.source)
+
+    @property
+    def label(self) -> str:
+        if not self.negated:
+            return self.name
+        return f"!{self.name}" if isinstance(self.source, tree.Named) else f"!({self.name})"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """`release` is the negation of `until` over negated operands."""
+
+    kind: Kind
+    children: tuple[Node, ...] = ()
+    window: Window = Window()  # noqa: RUF009 (frozen)
+    inclusive: bool = True
+    index: int = -1  # of a predicate, in the table
+    margin: Expr | None = None  # the robustness, if no temporal operator lies below
+    held: bool = False  # required over whole stretches of time, as under `always`
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, children first."""
+        for child in self.children:
+            yield from child.walk()
+        yield self
+
+    def conditions(self) -> Iterator[Node]:
+        """The largest parts that have no temporal operator."""
+        if self.margin is not None:
+            yield self
+        else:
+            for child in self.children:
+                yield from child.conditions()
+
+
+@dataclass(frozen=True, eq=False)
+class NormalForm:
+    root: Node
+    predicates: tuple[Predicate, ...]
+
+
+def normalise(formula: Formula, *, smooth: bool = False) -> NormalForm:
+    """Push negations down to the predicates: comparisons, and named regions made of comparisons.
+
+    With `smooth`, these are split further at every `min`, `max` and `abs`.
+    """
+    table: dict[Expr, tuple[int, Predicate]] = {}
+
+    def leaf(predicate: Predicate, held: bool) -> Node:
+        margin = predicate.margin
+        if smooth and margin.op in ("min", "max"):
+            parts = [leaf(replace(predicate, margin=part), held) for part in margin.args]
+            return _junction(margin.op == "min", parts, held)
+        index, _ = table.setdefault(margin, (len(table), predicate))
+        return Node("predicate", index=index, margin=margin, held=held)
+
+    def visit(node: Formula, negated: bool, held: bool) -> Node:
+        if _is_predicate(node):
+            margin = -margin_of(node) if negated else margin_of(node)
+            return leaf(Predicate(node, negated, split_kinks(margin) if smooth else margin), held)
+        match node:
+            case tree.Named() | tree.Not():
+                return visit(node.operand, negated != isinstance(node, tree.Not), held)
+            case tree.Implies():
+                return visit(tree.Or((tree.Not(node.left), node.right)), negated, held)
+            case tree.Junction():
+                conjunction = isinstance(node, tree.And) != negated
+                held = held and (conjunction or not _is_temporal(node))
+                return _junction(conjunction, [visit(o, negated, held) for o in node.operands], held)
+            case tree.Always() | tree.Eventually():
+                always = isinstance(node, tree.Always) != negated
+                child = visit(node.operand, negated, always)
+                return Node("always" if always else "eventually", (child,), node.window)
+            case tree.Until():
+                sides = visit(node.left, negated, not negated), visit(node.right, negated, negated)
+                return Node("release" if negated else "until", sides, node.window, node.inclusive)
+        raise AssertionError(node)
+
+    root = visit(formula, False, False)
+    return NormalForm(root, tuple(predicate for _, predicate in table.values()))
+
+
+def _junction(conjunction: bool, parts: list[Node], held: bool) -> Node:
+    kind: Kind = "and" if conjunction else "or"
+    children = tuple(c for part in parts for c in (part.children if part.kind == kind else (part,)))
+    margins = [child.margin for child in children if child.margin is not None]
+    if len(margins) < len(children):
+        return Node(kind, children)
+    return Node(kind, children, margin=apply("min" if conjunction else "max", *margins), held=held)
+
+
+def _is_temporal(formula: Formula) -> bool:
+    return any(isinstance(part, tree.Temporal) for part in tree.subformulas(formula))
+
+
+def _is_predicate(formula: Formula) -> bool:
+    if isinstance(formula, tree.Named):
+        below = tree.subformulas(formula.operand)
+        return not any(isinstance(part, tree.Named | tree.Temporal) for part in below)
+    return not formula.children

@@ -1,0 +1,195 @@
+"""Schedules: which predicate must hold at which sample.
+
+A schedule settles every choice in a formula: the branch of each `or`, and the sample at which each
+`eventually` and `until` is met. Whatever keeps the scheduled predicates above a margin satisfies
+the formula with that margin. Every trajectory has a best schedule, read off the arg-max choices
+of its robustness, and the least margin on that schedule is its robustness.
+
+Arrays have time on the last axis and a batch of trajectories before it.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+from stlguide.stl.normal import Node, NormalForm
+from stlguide.stl.timeline import Timeline
+
+_TIE = 1e-7
+
+
+class Reading:
+    """The robustness of every node of `form`, given the predicates' `margins` (P, batch, samples).
+
+    Samples past the end count as `unseen`: -inf gives the lower bound. NaN counts as -inf.
+    """
+
+    def __init__(
+        self, form: NormalForm, margins: np.ndarray, timeline: Timeline, unseen: float = -np.inf
+    ) -> None:
+        self.form, self.timeline, self._unseen = form, timeline, unseen
+        self.margins = np.fmax(margins, -np.inf)
+        self.signals: dict[Node, np.ndarray] = {}
+        for node in form.root.walk():
+            self.signals[node] = self._robustness(node)
+
+    @property
+    def robustness(self) -> np.ndarray:
+        """Of the whole formula, (batch,). Where it is -inf, no schedule implies the formula."""
+        return self.signals[self.form.root][:, 0]
+
+    def demands(self, enough: float = np.inf) -> dict[Node, np.ndarray]:
+        """For each node, the samples at which the best schedule requires it.
+
+        Margins above `enough` count as equal, which lets one sample serve many windows.
+        """
+        start = np.zeros(self.margins.shape[1:], bool)
+        start[:, 0] = True
+        demands = {self.form.root: start}
+        for node in reversed(self.signals):
+            demands.update(
+                zip(node.children, self._pass_down(node, demands[node], enough), strict=True)
+            )
+        return demands
+
+    def schedule(self, enough: float = np.inf) -> np.ndarray:
+        """Whether each predicate must hold at each sample, in the shape of `margins`."""
+        return self.required(self.demands(enough))
+
+    def required(self, demands: dict[Node, np.ndarray]) -> np.ndarray:
+        """The schedule that `demands` make."""
+        required = np.zeros(self.margins.shape, bool)
+        for node, demand in demands.items():
+            if node.kind == "predicate":
+                required[node.index] |= demand
+        return required
+
+    def bridges(self, demands: dict[Node, np.ndarray]) -> np.ndarray:
+        """The predicates that carry each held condition from one sample to the next.
+
+        Both ends of a step share one branch of every `or`, so no step can jump through a wall.
+        """
+        required = np.zeros(self.margins.shape, bool)
+
+        def carry(node: Node, steps: np.ndarray) -> None:
+            if node.kind == "predicate":
+                required[node.index, :, :-1] |= steps
+                required[node.index, :, 1:] |= steps
+            elif node.kind == "or":
+                values = np.array([self.signals[child] for child in node.children])
+                best = np.minimum(values[..., :-1], values[..., 1:]).argmax(0)
+                for place, child in enumerate(node.children):
+                    carry(child, steps & (best == place))
+            else:
+                for child in node.children:
+                    carry(child, steps)
+
+        for node in self.form.root.conditions():
+            if node.held:
+                carry(node, demands[node][:, :-1] & demands[node][:, 1:])
+        return required
+
+    def weakest(self) -> tuple[int, int] | None:
+        """The predicate and sample that decide the first trajectory, or None if no sample does."""
+        node, sample = self.form.root, 0
+        while node.kind != "predicate":
+            demand = np.zeros(self.margins.shape[1:], bool)
+            demand[0, sample] = True
+            value = self.signals[node][0, sample]
+            for child, below in zip(node.children, self._pass_down(node, demand), strict=True):
+                deciding = below[0] & (self.signals[child][0] == value)
+                if deciding.any():
+                    node, sample = child, int(deciding.argmax())
+                    break
+            else:
+                return None
+        return node.index, sample
+
+    def _robustness(self, node: Node) -> np.ndarray:
+        parts = [self.signals[child] for child in node.children]
+        line, window, unseen = self.timeline, node.window, self._unseen
+        match node.kind:
+            case "predicate":
+                return self.margins[node.index]
+            case "and" | "or":
+                return reduce(np.minimum if node.kind == "and" else np.maximum, parts)
+            case "always":
+                return line.minimum(parts[0], window, unseen)
+            case "eventually":
+                return line.maximum(parts[0], window, unseen)
+            case "until":
+                return line.until(parts[0], parts[1], window, unseen, node.inclusive)
+            case "release":
+                return -line.until(-parts[0], -parts[1], window, -unseen, node.inclusive)
+
+    def _pass_down(self, node: Node, demand: np.ndarray, enough: float = np.inf) -> list[np.ndarray]:
+        """The samples at which each child must hold for `node` to hold at those in `demand`."""
+        if node.kind in ("predicate", "and") or not demand.any():
+            return [demand] * len(node.children)
+        if node.kind == "or":
+            best = np.argmax([self.signals[child] for child in node.children], axis=0)
+            return [demand & (best == place) for place in range(len(node.children))]
+        if node.kind == "always":
+            return [self._spread(node, demand)]
+        return self._choose_witnesses(node, demand, enough)
+
+    def _spread(self, node: Node, demand: np.ndarray) -> np.ndarray:
+        """The samples in the window of any demanded sample."""
+        first, last = self.timeline.span(node.window)
+        samples = np.arange(demand.shape[-1])
+        before = np.zeros((len(demand), len(samples) + 1), np.int32)
+        np.cumsum(demand, axis=-1, out=before[:, 1:])
+        opened, closed = first.searchsorted(samples, "right"), last.searchsorted(samples)
+        return before[:, opened] > before[:, closed]
+
+    def _choose_witnesses(self, node: Node, demand: np.ndarray, enough: float) -> list[np.ndarray]:
+        """Serve the earliest open demand with the sample that serves most others too; repeat."""
+        first, last = self.timeline.span(node.window)
+        size = demand.shape[-1]
+        # For `until` the right side is the event and the left is kept; `release` swaps them.
+        order = node.children[::-1] if node.kind == "until" else node.children
+        event, kept = self.signals[order[0]], self.signals[order[-1]]
+        at_event, while_waiting = np.zeros_like(demand), np.zeros_like(demand)
+        open_ = demand.copy()
+        if node.kind == "release":
+            throughout = self.timeline.minimum(kept, node.window, self._unseen)
+            needs_no_event = throughout >= np.minimum(self.signals[node], enough)
+            while_waiting = self._spread(node, demand & needs_no_event)
+            open_ &= ~needs_no_event
+        # Whether the kept side must also hold at the event's own sample.
+        overlap = node.inclusive == (node.kind == "until")
+        delay = int(node.kind == "release" and overlap)
+
+        while (rows := np.flatnonzero(open_.any(-1))).size:
+            now = open_[rows].argmax(-1)[:, None]
+            part = slice(now.min(), max(now.max(), min(last[now.max()], size - 1)) + 1)
+            samples = np.arange(part.start, part.stop)
+            if node.kind == "release":
+                earliest, kept_from, opens = now, first[now], samples + delay
+            else:
+                earliest, kept_from, opens = first[now], now, first[part]
+            allowed = (samples >= earliest) & (samples <= last[now] - delay)
+            value = score = np.where(allowed, event[rows, part], -np.inf)
+            if node.kind != "eventually":
+                so_far = np.where(samples >= kept_from, kept[rows, part], np.inf)
+                so_far = np.minimum.accumulate(so_far, axis=-1)
+                if not overlap:
+                    so_far = np.c_[np.full(len(rows), np.inf), so_far[:, :-1]]
+                score = np.minimum(value, so_far)
+
+            good = score >= np.minimum(score.max(-1, keepdims=True), enough - _TIE)
+            served = np.c_[np.zeros(len(rows), int), open_[rows, part].cumsum(-1)]
+            served = np.where(good & allowed, served[:, opens.searchsorted(samples, "right")], -1)
+            value = np.where(served == served.max(-1, keepdims=True), value, -np.inf)
+            witness = samples[-1 - value[:, ::-1].argmax(-1)][:, None]  # of equals, the latest
+
+            found = allowed.any(-1, keepdims=True)
+            at_event[rows, part] |= found & (samples == witness)
+            if node.kind != "eventually":
+                waiting = (samples >= kept_from) & (samples < witness + overlap)
+                while_waiting[rows, part] |= found & waiting
+            open_[rows, part] &= (samples != now) & ~(found & (opens <= witness))
+
+        if node.kind == "eventually":
+            return [at_event]
+        return [while_waiting, at_event] if node.kind == "until" else [at_event, while_waiting]

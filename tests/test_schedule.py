@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import apply, signal
+from stlguide.stl.normal import normalise
+from stlguide.stl.robustness import evaluate
+from stlguide.stl.schedule import Reading
+from stlguide.stl.timeline import Timeline
+
+A, B, C = map(signal, "abc")
+
+
+def random_formula(rng, depth):
+    if depth == 0:
+        kinked = abs(A) - apply("min", B, 2 * C)
+        return [A >= 0, B <= 0.3, (C >= 0).named("high"), kinked <= 1][rng.integers(4)]
+    left, right = random_formula(rng, depth - 1), random_formula(rng, rng.integers(depth))
+    low = int(rng.integers(3))
+    window = low, [low, low + 1, low + 3, np.inf][rng.integers(4)]
+    options = [
+        ~left,
+        left & right,
+        left | right,
+        left.implies(right),
+        left.always(*window),
+        left.eventually(*window),
+        *(left.until(right, *window, inclusive=form) for form in (True, False)),
+        *(~left.until(right, *window, inclusive=form) for form in (True, False)),
+    ]
+    return options[rng.integers(len(options))]
+
+
+def read(formula, values, times, smooth=False):
+    form = normalise(formula, smooth=smooth)
+    margins = Tape("abc", [predicate.margin for predicate in form.predicates]).stacked(*values)
+    return Reading(form, margins, Timeline(times))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_schedule_implies_the_formula_and_loses_nothing(seed):
+    rng = np.random.default_rng(seed)
+    times = np.cumsum(rng.choice([0.5, 1, 1.5], 14)) if seed % 2 else np.arange(14.0)
+    for _ in range(60):
+        formula, values = random_formula(rng, 3), rng.normal(size=(3, 8, 14))
+        reading = read(formula, values, times, smooth=seed > 2)
+        exact = evaluate(formula, dict(zip("abc", values, strict=True)), times).lower
+        np.testing.assert_allclose(reading.robustness, exact, atol=1e-12)
+
+        possible = exact > -np.inf
+        for enough in (np.inf, 0.1):
+            required = reading.schedule(enough)
+            least = np.where(required, reading.margins, np.inf).min((0, 2))
+            assert (least >= np.minimum(exact, enough) - 1e-6)[possible].all()
+            nothing_else = Reading(reading.form, np.where(required, 1.0, -1.0), reading.timeline)
+            assert (nothing_else.robustness >= 1)[possible].all()
+
+        if np.isfinite(exact[0]):
+            predicate, sample = reading.weakest()
+            assert reading.margins[predicate, 0, sample] == pytest.approx(exact[0])
+
+
+def test_one_visit_serves_every_window_that_holds_it():
+    values = np.ones((3, 1, 11))
+    required = read((A >= 0).eventually(0, 4).always(0, 6), values, np.arange(11.0)).schedule(0.5)
+    assert required.sum() == 2
+
+
+def test_a_step_through_a_wall_cannot_be_bridged():
+    wall = (A >= 0) & (A <= 0.1)
+    reading = read((~wall).always(), np.array([[[-1.0, 1.0]]] * 3), np.arange(2.0), smooth=True)
+    assert reading.robustness[0] > 0
+    assert reading.margins[reading.bridges(reading.demands())].min() < 0
