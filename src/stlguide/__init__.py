@@ -22,6 +22,12 @@ _HOMES = {
     "ball": "systems.regions",
     "box": "systems.regions",
     "polygon": "systems.regions",
+    "single_integrator": "systems.library",
+    "double_integrator": "systems.library",
+    "unicycle": "systems.library",
+    "dynamics": "systems.tracing",
+    "expression": "systems.tracing",
+    "predicate": "systems.tracing",
 }
 
 __all__ = sorted(_HOMES)

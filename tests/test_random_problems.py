@@ -1,0 +1,20 @@
+import pytest
+from random_problems import random_problem
+from stlpy_scenes import KINDS, stlpy_scene
+
+import stlguide
+from stlguide.verify import replay
+
+
+def test_a_random_problem_is_solved_by_its_witness_and_fixed_by_its_seed():
+    made = [random_problem(seed) for seed in range(40)]
+    assert all(replay(stlguide.loads(one.text), one.witness).solved for one in made)
+    assert len({one.system for one in made}) >= 8 and len({one.shape for one in made}) >= 8
+    assert random_problem(7).text == made[7].text
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_new_stlpy_scenes_load_and_differ(kind):
+    first, second = (stlguide.loads(stlpy_scene(kind, seed)) for seed in (0, 1))
+    assert first.task != second.task
+    assert stlguide.loads(stlpy_scene(kind, 0, cost=False)).cost is None
