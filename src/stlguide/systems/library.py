@@ -48,7 +48,7 @@ def unicycle(
 
 
 def with_limits(system: System, *groups: Limits) -> System:
-    scope = scope_of(system.signals)
+    scope = scope_of(system.signals, {})
     with located("limits"):
         listed = [one for g in groups for one in ([g] if isinstance(g, str | Formula) else g)]
         more = [scope.formula(limit) if isinstance(limit, str) else limit for limit in listed]
