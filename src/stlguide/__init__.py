@@ -11,6 +11,8 @@ _HOMES = {
     "load": "files.problem",
     "loads": "files.problem",
     "check": "files.check",
+    "Monitor": "monitor",
+    "smooth_robustness": "smoothing",
     "parse": "vocabulary",
     "signal": "expressions.tree",
     **dict.fromkeys(["signals", "norm", "minimum", "maximum", "sqrt", "exp", "log"], "functions"),
@@ -19,6 +21,10 @@ _HOMES = {
     "System": "systems.system",
     "solve": "synthesis.solve",
     "load_controller": "controllers.loading",
+    "ModelPlant": "adapters.model",
+    "GymnasiumPlant": "adapters.gymnasium",
+    "MujocoPlant": "adapters.mujoco",
+    "TrialEnded": "synthesis.plants.trials",
     "train": "offline.train",
     "load_guide": "controllers.guide_file",
     "open_executor": "executors",
@@ -31,6 +37,9 @@ _HOMES = {
     "dynamics": "systems.tracing",
     "expression": "systems.tracing",
     "predicate": "systems.tracing",
+    "save": "files.results",
+    "save_report": "report.page",
+    **dict.fromkeys(["picture", "save_picture", "save_animation"], "report.picture"),
 }
 
 __all__ = sorted(_HOMES)

@@ -1,0 +1,127 @@
+"""Find a controller that meets a problem's task, verify it, and write the results to a folder.
+
+The exit status is 0 if it is solved, 1 if not, and 2 for bad input. Ctrl-C keeps the best plan.
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stlguide.cli.progress import progress_bar
+from stlguide.cli.workers import add_worker_arguments
+from stlguide.errors import InputError
+
+if TYPE_CHECKING:
+    from stlguide.problem import Problem
+    from stlguide.report.record import Record
+    from stlguide.solution import Progress
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("problem", type=Path, metavar="PROBLEM.toml")
+    add("--out", type=Path, metavar="DIR", help="where the results go (default out/PROBLEM)")
+    add("--seed", type=_at_least(0, int), default=0, metavar="N", help="default 0")
+    add("--time-limit", type=_at_least(0, float), metavar="SECONDS", help="then keep the best plan")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change an entry of the file, as in start.x=1 or define.radius=0.3; may be repeated",
+    )
+    add("--picture", type=Path, metavar="FILE", help="also write the picture as this .png or .svg")
+    add("--animation", type=Path, metavar="FILE", help="also write the run as this .gif")
+
+    add = parser.add_argument_group("guided PI2 alone, with no derivatives").add_argument
+    add("--method", choices=["auto", "pi2"], default="auto", help="default auto")
+    add("--guide", metavar="none|ppc|FILE", help="default ppc; a file comes from 'stlguide train'")
+    add("--rollouts", type=_at_least(1, int), metavar="N", help="simulate at most N trajectories")
+    add("--settings", choices=["default", "paper"], help="'paper' uses the paper's exact settings")
+
+    add = parser.add_argument_group("a real plant, of which the file is a model").add_argument
+    add("--plant", metavar="FILE.toml|MODULE:FUNCTION", help="the function is f(x, u, t) -> next x")
+    add("--trials", type=_at_least(1, int), metavar="N", help="run the plant at most N times")
+    add_worker_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from stlguide.files import results
+    from stlguide.files.problem import load
+    from stlguide.report import picture
+    from stlguide.report.record import record_of
+    from stlguide.synthesis.solve import solve
+
+    problem = load(args.problem, dict(map(_override, args.set)))
+    folder = args.out or Path("out", args.problem.stem)
+    results.check_folder(folder)
+    if args.picture:
+        picture.check_target(args.picture, picture.PICTURES)
+    if args.animation:
+        picture.check_target(args.animation, picture.ANIMATIONS)
+
+    with ExitStack() as stack:
+        options = _options(args, problem, folder, stack)
+        show = stack.enter_context(progress_bar())
+        solution = solve(problem, observer=lambda now: show(now.fraction, _status(now)), **options)
+
+    results.save(solution, folder)
+    record = record_of(solution)
+    print(_in_words(record))
+    if args.picture:
+        picture.save_picture(solution, args.picture)
+    if args.animation:
+        picture.save_animation(solution, args.animation)
+    print(f"Wrote {folder}: {', '.join(results.FILES)}")
+    return 0 if solution.solved else 1
+
+
+def _at_least(least: int, kind: type) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not least <= (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be {least} or more, not {text}")
+        return value
+
+    number.__name__ = "whole number" if kind is int else "number"  # argparse's message names it
+    return number
+
+
+def _override(setting: str) -> tuple[str, str]:
+    key, equals, value = setting.partition("=")
+    if not equals:
+        raise InputError(f"--set {setting}: expected KEY=VALUE, as in start.x=1")
+    return key.strip(), value
+
+
+def _options(args: argparse.Namespace, problem: "Problem", folder: Path, stack: ExitStack) -> dict:
+    plain = ("seed", "method", "guide", "rollouts", "settings", "trials", "time_limit")
+    options = {name: getattr(args, name) for name in plain if getattr(args, name) is not None}
+    if args.plant:
+        from stlguide.cli.plant import load_plant
+        from stlguide.executors import open_executor
+
+        options["plant"], options["journal"] = load_plant(args.plant, problem), folder / "trials"
+        options["executor"] = stack.enter_context(open_executor(args.workers, args.scheduler))
+    elif args.workers != 1 or args.scheduler:
+        raise InputError("--workers and --scheduler share out a plant's trials: they need --plant")
+    elif args.method == "pi2":
+        from stlguide.rollout import use_compile_cache
+
+        use_compile_cache()
+    return options
+
+
+def _status(now: "Progress") -> str:
+    if not math.isfinite(now.robustness):
+        return now.stage
+    cost = f", cost {now.cost:.5g}" if now.cost else ""
+    return f"{now.stage}: {'solved' if now.solved else 'not yet'}, robustness {now.robustness:.4g}{cost}"
+
+
+def _in_words(record: "Record") -> str:
+    figures = ", ".join(f"{name} {value}" for name, value in record.figures.items())
+    lines = [f"Tightest: {record.explanation.reason}", *record.notes]
+    return "\n  ".join([f"{record.verdict.capitalize()}: {figures}.", *lines])

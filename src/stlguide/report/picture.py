@@ -1,0 +1,110 @@
+"""The one picture of a run, and its animation."""
+
+import io
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stlguide.atomic import check_writable, write_atomically
+from stlguide.errors import InputError
+from stlguide.report import charts, maps
+from stlguide.report.record import Record, record_of
+from stlguide.report.svg import BAD, GOOD, LETTER, MUTED, NEUTRAL, Panel, document, fitted, text
+from stlguide.stl.printing import brief
+
+PICTURES, ANIMATIONS = (".svg", ".png"), (".gif",)
+_WIDTH, _HEADER, _CONVERGENCE = 1080, 66, 130
+_MOST_PREDICATES = 12
+_FRAMES, _SECONDS, _PAUSE = 80, 5.0, 1.2
+
+
+def picture(result: Any) -> str:
+    """SVG of a `Solution` or a `Check`: the path, each predicate's margin, and convergence."""
+    record = record_of(result)
+    predicates = charts.tightest(record, _MOST_PREDICATES)
+    columns = 1 + (len(predicates) > 3) + (len(predicates) > 8)
+    left, bottom = maps.WIDTH, _HEADER + maps.HEIGHT
+    room = (_WIDTH - left - 8, maps.HEIGHT - _CONVERGENCE * bool(record.history))
+    size = (room[0] // columns, room[1] // max(1, -(-len(predicates) // columns)))
+
+    parts = [_header(record), _stacked(maps.map_panels(record), _HEADER)]
+    for index, predicate in enumerate(predicates):
+        panel = charts.predicate_panel(record, predicate, size)
+        if index == 0 and columns == 1:
+            panel.note = "margin over time" + ", and funnel in red" * bool(record.funnels)
+        row, column = divmod(index, columns)
+        parts.append(panel.markup(left + column * size[0], _HEADER + row * size[1]))
+    if record.history:
+        panel = charts.convergence_panel(record, (room[0], _CONVERGENCE))
+        parts.append(panel.markup(left, bottom - _CONVERGENCE))
+    if (count := len(record.form.predicates)) > len(predicates):
+        words = f"the tightest {len(predicates)} of {count} predicates"
+        parts.append(text(_WIDTH - 22, _HEADER - 12, words, text_anchor="end", fill=MUTED))
+    return document("".join(parts), _WIDTH, bottom + 10, f"{record.verdict}: {brief(record.task)}")
+
+
+def save_picture(result: Any, path: str | PathLike[str]) -> None:
+    """Write `picture(result)` as .svg or .png."""
+    check_target(path, PICTURES)
+    drawing = picture(result)
+    write_atomically(path, _png(drawing, 2) if Path(path).suffix.lower() == ".png" else drawing)
+
+
+def save_animation(result: Any, path: str | PathLike[str]) -> None:
+    """Write the run among its regions as a .gif of a few seconds."""
+    from PIL import Image
+
+    check_target(path, ANIMATIONS)
+    record, images = record_of(result), []
+    frames = np.unique(np.linspace(0, len(record.frames) - 1, _FRAMES).round().astype(int))
+    for frame in frames:
+        views = _stacked(maps.map_panels(record, int(frame)), 4)
+        drawing = document(views, maps.WIDTH + 10, maps.HEIGHT + 8, record.verdict)
+        images.append(Image.open(io.BytesIO(_png(drawing, 1))).convert("RGB"))
+    palette = images[len(images) // 2].quantize(255)  # one for all frames, or colours flicker
+    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
+    durations = [1000 * _SECONDS / len(frames)] * len(rest) + [1000 * _PAUSE]
+    file = io.BytesIO()
+    first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    write_atomically(path, file.getvalue())
+
+
+def check_target(path: str | PathLike[str], endings: tuple[str, ...]) -> None:
+    if Path(path).suffix.lower() not in endings:
+        raise InputError(f"{path}: the name must end in {' or '.join(endings)}")
+    check_writable(path)
+
+
+def colour_of(record: Record) -> str:
+    return GOOD if record.passed else NEUTRAL if record.verdict == "inconclusive" else BAD
+
+
+def _png(drawing: str, zoom: int) -> bytes:
+    import resvg_py
+
+    return bytes(resvg_py.svg_to_bytes(svg_string=drawing, zoom=zoom))
+
+
+def _stacked(panels: list[Panel], top: float) -> str:
+    return "".join(panel.markup(0, top + i * panel.size[1]) for i, panel in enumerate(panels))
+
+
+def _header(record: Record) -> str:
+    left, verdict = Panel.LEFT, record.verdict.capitalize()
+    figures = "   ·   ".join(f"{name} {value}" for name, value in record.figures.items())
+    if not record.passed:
+        figures += f"   ·   {record.explanation.reason}"
+    after = left + 20 * (LETTER + 0.04) * len(verdict) + 14
+    return (
+        text(left, 32, verdict, font_size=20, font_weight=700, fill=colour_of(record))
+        + text(after, 32, fitted(figures, _WIDTH - after + 60, 13), font_size=13)
+        + text(
+            left,
+            54,
+            fitted(brief(record.task, 200), _WIDTH - 270, 12.5),
+            font_size=12.5,
+            fill=MUTED,
+        )
+    )

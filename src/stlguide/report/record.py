@@ -1,0 +1,139 @@
+"""What a report shows, whether it comes from solving or from checking a trace."""
+
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import TIME, Expr
+from stlguide.problem import Problem
+from stlguide.solution import Progress, Solution
+from stlguide.stl.explain import Explanation, explain
+from stlguide.stl.normal import NormalForm, normalise
+from stlguide.stl.schedule import Reading
+from stlguide.stl.timeline import Timeline
+from stlguide.stl.tree import Formula
+from stlguide.verify import signals_of
+
+_MOST_FRAMES = 240
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    verdict: str  # solved, not solved, satisfied, violated or inconclusive
+    task: Formula
+    signals: Mapping[str, np.ndarray]  # time among them, from zero
+    timeline: Timeline
+    explanation: Explanation
+    figures: Mapping[str, str]  # the headline numbers
+    problem: Problem | None
+    notes: tuple[str, ...] = ()
+    funnels: Mapping[str, np.ndarray] = field(default_factory=dict)
+    history: tuple[Progress, ...] = ()
+    planes: list[Any] = field(default_factory=list)  # the map's geometry, once it is traced
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.signals[TIME]
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in ("solved", "satisfied")
+
+    @property
+    def inputs(self) -> list[str]:
+        listed = self.problem.system.inputs if self.problem else ()
+        return [name for name in listed if name in self.signals]
+
+    @property
+    def states(self) -> list[str]:
+        """Every signal that is neither an input nor time."""
+        others = {*self.inputs, TIME}
+        return [name for name in self.signals if name not in others]
+
+    @cached_property
+    def form(self) -> NormalForm:
+        return normalise(self.task)
+
+    @cached_property
+    def frames(self) -> np.ndarray:
+        """The samples at which a slider or an animation can stand, the deciding one among them."""
+        count = len(self.times)
+        strided = np.arange(0, count, -(-count // _MOST_FRAMES))
+        return np.union1d(strided, [count - 1, self.explanation.sample])
+
+    def over_time(self, expression: Expr) -> np.ndarray:
+        (values,) = Tape(list(self.signals), [expression])(*self.signals.values())
+        return np.broadcast_to(values, self.times.shape)
+
+
+# Holds a record while its result lives, so that its picture and its page share the geometry.
+_RECORDS: dict[int, Record] = {}
+
+
+def record_of(result: Any) -> Record:
+    """Of a `Solution`, or of the `Check` of one trace."""
+    if id(result) not in _RECORDS:
+        build = _of_solution if isinstance(result, Solution) else _of_check
+        _RECORDS[id(result)] = build(result)
+        weakref.finalize(result, _RECORDS.pop, id(result))
+    return _RECORDS[id(result)]
+
+
+def _of_solution(solution: Solution) -> Record:
+    problem = solution.problem
+    signals = signals_of(problem, solution.states, solution.inputs)
+    timeline = Timeline(problem.times)
+    figures = {"robustness": f"{solution.robustness:.4g}"}
+    if problem.min_robustness:
+        figures["margin asked"] = f"{problem.min_robustness:g}"
+    if problem.cost:
+        figures["cost"] = f"{solution.cost:.5g}"
+    if "probability_bound" in solution.details:
+        figures["chance of success"] = (
+            f"≥ {np.floor(1e4 * solution.details['probability_bound']) / 100:g}%"
+        )
+    figures["time"] = (
+        f"{solution.seconds:.2g} s" if solution.seconds < 10 else f"{solution.seconds:.0f} s"
+    )
+    stopped = [f"stopped early ({solution.stopped}): this is the best plan so far"]
+    last = Progress("", 1, solution.rollouts, solution.cost, solution.robustness, solution.solved)
+    return Record(
+        "solved" if solution.solved else "not solved",
+        problem.task,
+        signals,
+        timeline,
+        explain(problem.task, signals, timeline),
+        figures,
+        problem,
+        (*stopped * bool(solution.stopped), *solution.run.faults, *solution.advice),
+        solution.funnels or _scheduled(problem, signals, timeline),
+        solution.history or (last,),
+    )
+
+
+def _scheduled(problem: Problem, signals: dict[str, np.ndarray], timeline: Timeline) -> dict:
+    """The funnels that the run itself implies: the margin, wherever its schedule needs it."""
+    form, margin = normalise(problem.task), problem.min_robustness
+    margins = Tape(list(signals), [p.margin for p in form.predicates]).stacked(*signals.values())
+    required = Reading(form, margins[:, None], timeline).schedule(margin)[:, 0]
+    labels = (predicate.label for predicate in form.predicates)
+    return dict(zip(labels, np.where(required, margin, -np.inf), strict=True))
+
+
+def _of_check(check: Any) -> Record:
+    explanation = check.explanation  # first, as it refuses a batch
+    lower, upper = f"{check.robustness:.4g}", f"{check.robustness_upper:.4g}"
+    times = check.times
+    figures = {
+        "robustness": lower if lower == upper else f"{lower} to {upper}",
+        "samples": f"{len(times):,}",
+        "duration": f"{times[-1]:.6g}",
+    }
+    signals = {**check.signals, TIME: times}
+    parts = (check.task, signals, check.timeline, explanation, figures, check.problem)
+    return Record(check.verdict, *parts)

@@ -1,0 +1,207 @@
+"""Which signals make a map, and where the task's regions lie on it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import TIME, Expr, names, signal, substitute
+from stlguide.report import outlines
+from stlguide.report.record import Record
+from stlguide.report.svg import Panel, span
+from stlguide.stl.normal import Node
+from stlguide.stl.predicates import margin_of
+from stlguide.stl.tree import Named
+
+# Regions are rewritten in these names, so that one which several robots share is drawn once.
+_AXES = ("across ", "up ", "depth ")
+_RATES = re.compile(r"^[vuad]_?[xyz]|vel|acc|twist|force|angular|orientation", re.IGNORECASE)
+_MOST_REGIONS, _MOST_MOVING = 150, 12
+
+
+@dataclass(frozen=True)
+class Region:
+    name: str
+    role: str  # "goal", "avoid" or "limit"
+    loops: list[list[np.ndarray]]  # for each of the record's frames if it moves, else for one
+    telling: int  # the frame at which it matters most
+    bounded: bool
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A view. Each body is its signals across and up; with time across, it is one signal's plot."""
+
+    bodies: list[tuple[str, ...]]
+    box: np.ndarray  # the ranges across and up, (2, 2)
+    regions: list[Region]
+
+
+@dataclass(frozen=True)
+class _Condition:
+    name: str
+    margin: Expr  # what the task wants to be positive
+    kept: bool  # reads as something to stay out of, where size does not tell
+    is_limit: bool = False
+
+
+def planes_of(record: Record, width: int, height: int) -> list[Plane]:
+    """One map; two for a scene in space; or, with no map, the signals that the task reads."""
+    conditions = list(_conditions(record))
+    states = set(record.states)
+    read = [
+        [name for name in names(c.margin) if name in states] for c in conditions if not c.is_limit
+    ]
+    bodies = _bodies(record, read)
+    if not bodies:
+        counts = Counter(name for group in read for name in group)
+        chosen = [name for name, _ in counts.most_common(3)] or record.states[:3]
+        views = [[(TIME, name)] for name in chosen]
+    elif all(len(body) == 3 for body in bodies):
+        views = [bodies, [(x, z, y) for x, y, z in bodies]]
+    else:
+        views = [bodies]
+    across, up = Panel.plot_size((width, height // max(len(views), 1)))
+    with np.errstate(all="ignore"):
+        return [_plane(record, view, conditions, across / up) for view in views]
+
+
+def _bodies(record: Record, read: list[list[str]]) -> list[tuple[str, ...]]:
+    """Signals named alike but for x, y and z; or else the two that regions most often share."""
+    states, used, found = set(record.states), {name for group in read for name in group}, []
+    for name in record.states:
+        for match in re.finditer("[xX]", name):
+            letters = "xyz" if match[0] == "x" else "XYZ"
+            siblings = (name[: match.start()] + c + name[match.end() :] for c in letters)
+            body = tuple(sibling for sibling in siblings if sibling in states)
+            if len(body) > 1 and used.intersection(body):
+                found.append(body)
+    if places := [body for body in found if not _RATES.search(body[0])]:
+        return places
+    pairs = Counter(tuple(group) for group in read if len(group) == 2)
+    return [pair for pair, _ in pairs.most_common(1)]
+
+
+def _conditions(record: Record) -> Iterator[_Condition]:
+    def regions(node: Node) -> Iterator[_Condition]:
+        leaves = [record.form.predicates[n.index] for n in node.walk() if n.kind == "predicate"]
+        if node.kind == "predicate":
+            name = leaves[0].name if isinstance(leaves[0].source, Named) else ""
+            yield _Condition(name, leaves[0].margin, node.held or leaves[0].negated)
+        elif (
+            node.margin is not None
+            and (node.kind == "or" or not node.held)
+            and all(
+                not isinstance(leaf.source, Named) and len(names(leaf.margin)) == 1
+                for leaf in leaves
+            )
+        ):
+            yield _Condition("", node.margin, node.held)  # a box written out side by side
+        else:
+            for child in node.children:
+                yield from regions(child)
+
+    yield from regions(record.form.root)
+    for limit in record.problem.system.limits if record.problem else ():
+        yield _Condition("", margin_of(limit), True, True)
+
+
+def _plane(record: Record, bodies: list, conditions: list[_Condition], aspect: float) -> Plane:
+    timed = bodies[0][0] == TIME
+    tracks = [[record.signals[body[axis]] for body in bodies] for axis in (0, 1)]
+    box = np.array([span(*tracks[0], pad=0), span(*tracks[1], pad=0)])
+    shapes: dict[Expr, _Shape] = {}
+    for condition in conditions:
+        read = set(names(condition.margin)) - {TIME}
+        if body := next((body for body in bodies if read and read <= set(body)), None):
+            renamed = dict(zip(body, map(signal, _AXES), strict=False))
+            (margin,) = substitute([condition.margin], renamed)
+            if margin not in shapes and len(shapes) < _MOST_REGIONS:
+                shapes[margin] = _Shape(record, condition, margin, body)
+    moving = [shape for shape in shapes.values() if len(shape.times) > 1]
+    drawn = [shape for shape in shapes.values() if shape not in moving[_MOST_MOVING:]]
+
+    centre, reach = box.mean(1, keepdims=True), np.diff(box)
+    around = (reach * [[0.5], [2]] if timed else 2 * reach.max()) * np.array([[-1, 1]] * 2)
+    extents = [
+        box,
+        *(e for shape in drawn if (e := shape.locate(centre, around, timed)) is not None),
+    ]
+    box = np.stack([np.min(extents, 0)[:, 0], np.max(extents, 0)[:, 1]], 1)
+    centre, reach = box.mean(1, keepdims=True), np.diff(box)
+    if timed:
+        reach = reach * [[1], [1.3]]
+    else:  # the same scale on both axes
+        reach = 1.1 * max(reach[0, 0] / aspect, reach[1, 0]) * np.array([[aspect], [1]])
+    box = centre + reach * [-0.5, 0.5]
+    regions = [shape.region(centre + reach * [-0.53, 0.53]) for shape in drawn]
+    return Plane(bodies, box, [region for region in regions if any(region.loops)])
+
+
+class _Shape:
+    """The side of a condition that is drawn: where it holds if that is small, else where not."""
+
+    def __init__(self, record: Record, condition: _Condition, margin: Expr, body: tuple) -> None:
+        self._condition, self._tape = condition, Tape([*_AXES, TIME], [margin])
+        read = names(margin)
+        self.times = record.times[record.frames if TIME in read else [0]]
+        self._depths = np.zeros(len(self.times))
+        self._along = (
+            record.over_time(condition.margin)[record.frames] if TIME in read else np.zeros(1)
+        )
+        self._deep = span(record.signals[body[2]], pad=0) if _AXES[2] in read else None
+        self._boxes: np.ndarray | None = None
+        self._sign = -1 if condition.kept else 1
+
+    def _field(self, x: np.ndarray, y: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        return self._sign * self._tape(x, y, self._depths[frame], self.times[frame])[0]
+
+    def locate(self, centre: np.ndarray, around: np.ndarray, timed: bool) -> np.ndarray | None:
+        """The box that the view should take in, if the region is bounded."""
+        for farther in (1, 6, 36):  # a goal that was never reached may lie far from the path
+            window = np.tile(
+                centre + around * [[1 if timed else farther], [farther]], (len(self.times), 1, 1)
+            )
+            if farther == 1 and not self._condition.is_limit:
+                share = np.mean(self._sign * outlines.sample(self._field, window[:1], 12)[1] >= 0)
+                self._sign = 1 if share < 0.25 else -1 if share > 0.75 else self._sign
+            if self._deep:
+                self._slice(window)
+            boxes, found = outlines.enclose(self._field, window)
+            free = (boxes != window).all(2)[:, timed:].all(1)
+            if found.any() and free[found].all():
+                self._boxes = boxes
+                shown = boxes[self._telling] if found[self._telling] else boxes[found.argmax()]
+                return np.array([window[0, 0], shown[1]]) if timed else shown
+            if self._sign < 0 and not found.any():
+                break
+        return None
+
+    def _slice(self, window: np.ndarray) -> None:
+        """Cut a solid at the depth where it is thickest: for a ball or a box, its silhouette."""
+        assert self._deep
+        half = max(np.diff(window[0]).max() / 2, 2 * (self._deep[1] - self._deep[0]))
+        best = np.c_[window.mean(2), np.full(len(window), np.mean(self._deep))]
+        offsets = np.array(list(product(np.linspace(-1, 1, 5), repeat=3)))
+        for zoom in range(16):
+            points = best[:, None] + offsets * half * 0.6**zoom
+            values = self._sign * self._tape(*points.transpose(2, 0, 1), self.times[:, None])[0]
+            best = points[np.arange(len(best)), np.fmax(values, -np.inf).argmax(1)]
+        self._depths = best[:, 2]
+
+    @property
+    def _telling(self) -> int:
+        return int(np.fmax(self._sign * self._along, -np.inf).argmax())
+
+    def region(self, view: np.ndarray) -> Region:
+        bounded, still = self._boxes is not None, len(self.times) == 1
+        boxes = np.tile(view, (len(self.times), 1, 1)) if self._boxes is None else self._boxes
+        loops = outlines.trace(self._field, boxes, (48 if bounded else 96) if still else 14)
+        if still:
+            loops = [[outlines.sharpened(loop) for loop in loops[0]]]
+        role = "limit" if self._condition.is_limit else "goal" if self._sign > 0 else "avoid"
+        return Region(self._condition.name, role, loops, self._telling, bounded)
