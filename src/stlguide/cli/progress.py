@@ -24,9 +24,11 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
 
             words = TextColumn("{task.description}", markup=False)
             columns = BarColumn(24), TimeElapsedColumn(), words
-            bar = Progress(*columns, console=Console(stderr=True), transient=True)
+            console, shared = Console(stderr=True), sys.stdout.isatty()
+            bar = Progress(*columns, console=console, transient=True, redirect_stdout=shared)
             bar.add_task(text, total=1.0)
-            stack.enter_context(bar)
+            stack.callback(bar.stop)  # first, in case Ctrl-C comes while it starts
+            bar.start()
         bar.update(bar.task_ids[0], completed=fraction, description=text)
 
     with ExitStack() as stack:

@@ -12,7 +12,7 @@ Size = tuple[float, float]
 
 
 def _timed(record: Record, size: Size, title: str, *shown: object) -> Panel:
-    return Panel(size, title, span(record.times[[0, -1]], pad=0), span(*shown, pad=0.12))
+    return Panel(size, title, span(record.times[[0, -1]], pad=0.025), span(*shown, pad=0.12))
 
 
 def tightest(record: Record, most: int) -> list[Predicate]:
@@ -96,22 +96,22 @@ def _bounded(
 
 
 def subformula_panels(record: Record, size: Size, most: int) -> list[Panel]:
-    """Green where a subformula holds, red where it fails, and grey where the trace ends too soon."""
+    """Each subformula's bounds, on green where it holds and on red where it fails."""
     panels = []
     for series in over_time(record.task, record.signals, record.timeline):
         if len(panels) == most:
             break
         kept = thinned(series.lower, series.upper, buckets=250)
         times, lower, upper = record.times[kept], series.lower[kept], series.upper[kept]
-        title = "·  " * series.depth + brief(series.formula, 200)
+        title = "·\u2002" * series.depth + brief(series.formula, 200)
         panel = _timed(record, size, title, lower, upper, [0])
-        panel.area(
-            times, np.where((lower < 0) & (upper >= 0), np.inf, np.nan), -np.inf, MUTED, 0.13
-        )
-        panel.area(times, np.fmax(lower, 0), 0, GOOD, 0.25)
-        panel.area(times, np.fmin(upper, 0), 0, BAD, 0.25)
-        known = np.where(np.isfinite(lower), lower, upper)
-        panel.line(times, np.where(np.isfinite(known), known, np.nan), INK, stroke_width=1.1)
+        for verdict, colour in ((lower >= 0, GOOD), (upper < 0, BAD)):
+            panel.area(times, np.where(verdict, np.inf, np.nan), -np.inf, colour, 0.16)
+        panel.level(0, MUTED, stroke_opacity=0.5)
+        if (lower != upper).any():
+            shown = np.where(np.isfinite(upper), upper, np.nan)
+            panel.line(times, shown, MUTED, stroke_width=1, stroke_dasharray="2 3")
+        panel.line(times, np.where(np.isfinite(lower), lower, np.nan), INK, stroke_width=1.2)
         bounds = dict.fromkeys(f"{side[0]:.4g}" for side in (lower, upper))
         panel.note = f"{' to '.join(bounds)} at the start"
         panels.append(panel)
@@ -124,7 +124,7 @@ def convergence_panel(record: Record, size: Size) -> Panel:
     work = np.array([step.rollouts for step in history], float)
     values = np.array([step.cost if costly else step.robustness for step in history])
     solved = np.array([step.solved for step in history])
-    panel = Panel(size, "Convergence", span(work, [0], pad=0.03), span(values, pad=0.15))
+    panel = Panel(size, "Convergence", span(work, [0, 1], pad=0.025), span(values, pad=0.15))
     panel.note = f"{'cost' if costly else 'robustness'} of the best plan, against rollouts"
     panel.line(work.repeat(2)[1:], values.repeat(2)[:-1], MUTED, stroke_width=1.2)
     new = np.r_[True, (values[1:] != values[:-1]) | (solved[1:] != solved[:-1])]

@@ -7,7 +7,7 @@ const all = (selector, read) =>
 const slider = byId("time");
 const times = JSON.parse(slider.dataset.times);
 const last = times.length - 1;
-const cursors = all(".cursor", (data) => Number(data.width));
+const cursors = all(".cursor", (data) => Number(data.way));
 const bodies = all(".body", (data) => JSON.parse(data.track));
 const regions = all(".moving", (data) => JSON.parse(data.frames));
 const readings = all("[data-values]", (data) => data.values.split(" "));
@@ -15,8 +15,8 @@ const readings = all("[data-values]", (data) => data.values.split(" "));
 function show(frame) {
   slider.value = frame;
   byId("now").textContent = `t = ${times[frame]}`;
-  const share = last ? times[frame] / times[last] : 0.5;
-  for (const [node, width] of cursors) node.setAttribute("transform", `translate(${share * width})`);
+  const share = last ? times[frame] / times[last] : 0;
+  for (const [node, way] of cursors) node.setAttribute("transform", `translate(${share * way})`);
   for (const [node, outlines] of regions) node.setAttribute("d", outlines[frame]);
   for (const [node, track] of bodies) {
     node.setAttribute("cx", track[frame][0]);

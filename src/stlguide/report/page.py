@@ -85,7 +85,7 @@ def _sections(record: Record) -> str:
         if len(panels) >= _MOST_CHARTS:
             hint += f" At most {_MOST_CHARTS} are shown."
         for panel in panels if kind != "search" else ():
-            panel.cursor()
+            panel.cursor(record.times[-1])
         figures = tag("div", "".join(p.standalone() for p in panels[:_MOST_CHARTS]), class_=kind)
         whole = tag("h2", title) + tag("p", hint) + figures
         return tag("section", whole, id=title.lower()) if panels else ""
@@ -110,8 +110,8 @@ def _sections(record: Record) -> str:
             ),
             section(
                 "Subformulas",
-                "Robustness, were each judged from that time on: green holds, red fails, "
-                "and grey depends on what lies past the last sample.",
+                "Robustness, were each judged from that time on: green holds, red fails and "
+                "white depends on what lies past the last sample. The dotted line is the best case.",
                 charts.subformula_panels(record, _WIDE, _MOST_CHARTS),
                 "wide",
             ),

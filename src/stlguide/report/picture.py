@@ -32,16 +32,15 @@ def picture(result: Any) -> str:
     parts = [_header(record), _stacked(maps.map_panels(record), _HEADER)]
     for index, predicate in enumerate(predicates):
         panel = charts.predicate_panel(record, predicate, size)
-        if index == 0 and columns == 1:
-            panel.note = "margin over time" + ", and funnel in red" * bool(record.funnels)
         row, column = divmod(index, columns)
         parts.append(panel.markup(left + column * size[0], _HEADER + row * size[1]))
     if record.history:
         panel = charts.convergence_panel(record, (room[0], _CONVERGENCE))
         parts.append(panel.markup(left, bottom - _CONVERGENCE))
+    words = "margins over time" + ", funnels in red" * bool(record.funnels)
     if (count := len(record.form.predicates)) > len(predicates):
-        words = f"the tightest {len(predicates)} of {count} predicates"
-        parts.append(text(_WIDTH - 22, _HEADER - 12, words, text_anchor="end", fill=MUTED))
+        words = f"the tightest {len(predicates)} of {count} {words}"
+    parts.append(text(_WIDTH - 22, _HEADER - 12, words, text_anchor="end", fill=MUTED))
     return document("".join(parts), _WIDTH, bottom + 10, f"{record.verdict}: {brief(record.task)}")
 
 
@@ -103,7 +102,7 @@ def _header(record: Record) -> str:
         + text(
             left,
             54,
-            fitted(brief(record.task, 200), _WIDTH - 270, 12.5),
+            fitted(brief(record.task, 200), _WIDTH - 340, 12.5),
             font_size=12.5,
             fill=MUTED,
         )

@@ -120,8 +120,10 @@ def _plane(record: Record, bodies: list, conditions: list[_Condition], aspect: f
         if body := next((body for body in bodies if read and read <= set(body)), None):
             renamed = dict(zip(body, map(signal, _AXES), strict=False))
             (margin,) = substitute([condition.margin], renamed)
-            if margin not in shapes and len(shapes) < _MOST_REGIONS:
-                shapes[margin] = _Shape(record, condition, margin, body)
+            # A place that is both sought and, at other times, avoided is drawn once, as a goal.
+            place = margin.args[0] if margin.op == "neg" else margin
+            if (place not in shapes or place is margin) and len(shapes) < _MOST_REGIONS:
+                shapes[place] = _Shape(record, condition, margin, body)
     moving = [shape for shape in shapes.values() if len(shape.times) > 1]
     drawn = [shape for shape in shapes.values() if shape not in moving[_MOST_MOVING:]]
 
@@ -134,7 +136,7 @@ def _plane(record: Record, bodies: list, conditions: list[_Condition], aspect: f
     box = np.stack([np.min(extents, 0)[:, 0], np.max(extents, 0)[:, 1]], 1)
     centre, reach = box.mean(1, keepdims=True), np.diff(box)
     if timed:
-        reach = reach * [[1], [1.3]]
+        reach = reach * [[1.05], [1.3]]
     else:  # the same scale on both axes
         reach = 1.1 * max(reach[0, 0] / aspect, reach[1, 0]) * np.array([[aspect], [1]])
     box = centre + reach * [-0.5, 0.5]

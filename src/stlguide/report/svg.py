@@ -84,8 +84,10 @@ def thinned(*arrays: np.ndarray, buckets: int = 400) -> np.ndarray:
 def ticks(low: float, high: float, most: float) -> list[tuple[float, str]]:
     rough = (high - low) / max(most, 2)
     unit = 10.0 ** math.floor(math.log10(rough))
-    step = unit * next(m for m in (1, 2, 5, 10) if m * unit >= 0.8 * rough)
-    values = np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step
+    for step in unit * np.array([10, 5, 2, 1, 0.5]):
+        values = np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step
+        if step < 2 * rough and len(values) > 1:
+            break
     digits = max(5, math.ceil(math.log10(max(abs(low), abs(high)) / step)) + 1)
     return [(value, f"{value + 0.0:.{digits}g}") for value in values]
 
@@ -147,9 +149,10 @@ class Panel:
         data = "".join(f"M{x} {y}h.01" for x, y in points[~np.isnan(points).any(1)].tolist())
         self.add(tag("path", d=data, stroke=colour, stroke_width=2.0 * radius, **style))
 
-    def cursor(self) -> None:
-        """A vertical line for a page's time slider to move. Time must be the horizontal axis."""
-        self.add(tag("path", class_="cursor", d=f"M0 0V{self.height}", data_width=self.width))
+    def cursor(self, end: float) -> None:
+        """A vertical line for a page's slider to move from time zero to `end`."""
+        first, last = self.pixels([0, end], 0)[:, 0]
+        self.add(tag("path", class_="cursor", d=f"M{first} 0V{self.height}", data_way=last - first))
 
     def markup(self, left: float = 0, top: float = 0) -> str:
         grid, labels = "", ""
@@ -178,9 +181,9 @@ class Panel:
         title = fitted(self.title, self.width - LETTER * 11 * len(self.note) - 8, 12.5)
         room, entries = self.width - LETTER * 12.5 * len(title) - 12, []
         for name, colour in self.legend:
-            entry = "— " + fitted(name, 130, 11)
-            room -= LETTER * 11 * len(entry) + 12
-            entries.append(tag("tspan", safe(entry if room > 0 else "…"), fill=colour, dx=10))
+            entry = "\u2003— " + fitted(name, 130, 11)
+            room -= LETTER * 11 * len(entry)
+            entries.append(tag("tspan", safe(entry if room > 0 else "…"), fill=colour))
             if room <= 0:
                 break
         aside = tag(

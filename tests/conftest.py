@@ -1,0 +1,27 @@
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import stlguide
+
+# The same cases on every run, and no verdict that depends on how busy the machine is.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+EXAMPLES = Path(stlguide.__file__).parent / "examples"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's own compile cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def solved_example():
+    """The default solution of a bundled example by name, found once for all tests."""
+    return cache(lambda name: stlguide.solve(stlguide.load(EXAMPLES / f"{name}.toml")))
