@@ -4,6 +4,7 @@ import pytest
 from stlguide.expressions.tape import Tape
 from stlguide.expressions.tree import apply, signal
 from stlguide.stl.normal import normalise
+from stlguide.stl.progression import remainder
 from stlguide.stl.robustness import evaluate
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
@@ -70,4 +71,20 @@ def test_a_step_through_a_wall_cannot_be_bridged():
     wall = (A >= 0) & (A <= 0.1)
     reading = read((~wall).always(), np.array([[[-1.0, 1.0]]] * 3), np.arange(2.0), smooth=True)
     assert reading.robustness[0] > 0
-    assert reading.margins[reading.bridges(reading.demands())].min() < 0
+    steps = reading.bridges(reading.demands(), list(reading.form.root.conditions()))
+    assert reading.margins[steps[..., 0]].min() < 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_remainder_is_met_exactly_when_the_whole_is(seed):
+    rng, times = np.random.default_rng(seed), np.arange(12.0)
+    for _ in range(80):
+        formula, now = random_formula(rng, 3), int(rng.integers(0, 8))
+        values = rng.normal(0.3, 1, size=(3, 40, 12))
+        values[:, :, :now] = values[:, :1, :now]
+        reading = read(formula, values, times)
+        rest = remainder(reading.form, reading.margins[:, 0, :now], 11, 1.0, 0.1)
+        whole = reading.robustness >= 0.1
+        if whole.any():  # or else the remainder may ask for less
+            future = read(rest, values[..., now:], times[: 12 - now]).robustness >= 0.1
+            np.testing.assert_array_equal(future, whole, f"{formula} at {now} became {rest}")

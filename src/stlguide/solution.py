@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from stlguide.controllers.controller import Controller
 from stlguide.problem import Problem
 from stlguide.verify import Run
 
-Policy = Callable[[np.ndarray, float], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Solution:
 
     problem: Problem
     run: Run
-    policy: Policy
+    policy: Controller
     method: str
     seed: int
     rollouts: int  # trajectories simulated or optimised
@@ -44,6 +44,15 @@ class Solution:
     stopped: str = ""  # "interrupted" or "time limit", if the work was cut short
     advice: tuple[str, ...] = ()  # if not solved: what conflicts and what would help
     details: Mapping[str, Any] = field(default_factory=dict)  # more entries for the summary
+
+    def __repr__(self) -> str:
+        return f"Solution(solved={self.solved}, robustness={self.robustness:.4g}, cost={self.cost:.6g})"
+
+    def _repr_svg_(self) -> str:
+        """The picture that a notebook shows."""
+        import stlguide
+
+        return stlguide.picture(self)
 
     @property
     def solved(self) -> bool:

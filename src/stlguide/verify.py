@@ -6,12 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from stlguide.expressions.tape import Tape
+from stlguide.expressions.tape import Tape, tape_of
 from stlguide.expressions.tree import TIME
 from stlguide.problem import Problem
 from stlguide.stl.predicates import margin_of
 from stlguide.stl.robustness import evaluate
 from stlguide.systems.system import System
+from stlguide.tunnelling import breaches
 
 LIMIT_ROUNDING = 1e-9
 
@@ -72,8 +73,8 @@ def cost_of(problem: Problem, signals: dict[str, np.ndarray]) -> np.ndarray:
     cost = problem.cost
     if cost is None:
         return np.zeros(signals[problem.system.states[0]].shape[:-1])
-    terms = [cost.running, cost.final, *(margin_of(place) for place, _ in cost.arrival)]
-    running, final, *margins = Tape(list(signals), terms).stacked(*signals.values())
+    terms = (cost.running, cost.final, *(margin_of(place) for place, _ in cost.arrival))
+    running, final, *margins = tape_of(tuple(signals), terms).stacked(*signals.values())
     times = signals[TIME]
     total = times[1] * running[..., :-1].sum(-1) + final[..., -1]
     for margin, (_, weight) in zip(margins, cost.arrival, strict=True):
@@ -96,8 +97,13 @@ def judge(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Run:
         faults.append(f"robustness is {robustness:.4g}, short of {problem.min_robustness:g}")
     elif not verdict.satisfied:
         faults.append("the task is not true")
+    else:
+        for breach in breaches(problem, states, inputs, list(signals.values())):
+            depth, when = float(breach.depths.max()), problem.times[breach.depths.argmax()]
+            shortfall += depth
+            faults.append(f"{breach.label} fails by {depth:.3g} between samples, after t = {when:g}")
     limits = problem.system.limits
-    slacks = Tape(list(signals), [margin_of(limit) for limit in limits]).stacked(*signals.values())
+    slacks = tape_of(tuple(signals), tuple(map(margin_of, limits))).stacked(*signals.values())
     for limit, slack in zip(limits, slacks, strict=True):
         if not slack.min() >= -LIMIT_ROUNDING:
             shortfall += float(np.nan_to_num(-slack.min(), nan=np.inf))

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from types import ModuleType
 from typing import Any
 
@@ -138,3 +138,9 @@ class Tape:
         for index, value in enumerate(self(*arguments)):
             result[index] = value
         return result
+
+
+@lru_cache(maxsize=512)
+def tape_of(inputs: tuple[str, ...], outputs: tuple[Expr, ...]) -> Tape:
+    """A tape that is kept, for code that asks for the same one again and again."""
+    return Tape(inputs, outputs)

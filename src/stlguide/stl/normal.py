@@ -45,6 +45,14 @@ class Node:
     margin: Expr | None = None  # the robustness, if no temporal operator lies below
     held: bool = False  # required over whole stretches of time, as under `always`
 
+    @property
+    def conjuncts(self) -> tuple[Node, ...]:
+        return self.children if self.kind == "and" else (self,)
+
+    def pieces(self) -> list[int]:
+        """The places in the table of all predicates below."""
+        return [node.index for node in self.walk() if node.kind == "predicate"]
+
     def walk(self) -> Iterator[Node]:
         """This node and all below it, children first."""
         for child in self.children:

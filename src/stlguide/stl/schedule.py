@@ -64,17 +64,16 @@ class Reading:
                 required[node.index] |= demand
         return required
 
-    def bridges(self, demands: dict[Node, np.ndarray]) -> np.ndarray:
-        """The predicates that carry each held condition from one sample to the next.
+    def bridges(self, demands: dict[Node, np.ndarray], conditions: list[Node]) -> np.ndarray:
+        """For each step, the predicates that carry `conditions` from its one sample to the next.
 
         Both ends of a step share one branch of every `or`, so no step can jump through a wall.
         """
-        required = np.zeros(self.margins.shape, bool)
+        required = np.zeros(self.margins[..., 1:].shape, bool)
 
         def carry(node: Node, steps: np.ndarray) -> None:
             if node.kind == "predicate":
-                required[node.index, :, :-1] |= steps
-                required[node.index, :, 1:] |= steps
+                required[node.index] |= steps
             elif node.kind == "or":
                 values = np.array([self.signals[child] for child in node.children])
                 best = np.minimum(values[..., :-1], values[..., 1:]).argmax(0)
@@ -84,9 +83,8 @@ class Reading:
                 for child in node.children:
                     carry(child, steps)
 
-        for node in self.form.root.conditions():
-            if node.held:
-                carry(node, demands[node][:, :-1] & demands[node][:, 1:])
+        for node in conditions:
+            carry(node, demands[node][:, :-1] & demands[node][:, 1:])
         return required
 
     def weakest(self) -> tuple[int, int] | None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from stlguide.errors import InputError
 from stlguide.expressions.tree import Expr
@@ -176,6 +176,18 @@ def subformulas(formula: Formula) -> Iterator[Formula]:
         node = stack.pop()
         yield node
         stack += node.children[::-1]
+
+
+def transformed(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:
+    """The formula with `change` applied to every part, children first."""
+    parts = tuple(transformed(child, change) for child in formula.children)
+    if isinstance(formula, Unary):
+        formula = replace(formula, operand=parts[0])
+    elif isinstance(formula, Binary):
+        formula = replace(formula, left=parts[0], right=parts[1])
+    elif isinstance(formula, Junction):
+        formula = replace(formula, operands=parts)
+    return change(formula)
 
 
 def margins(*formulas: Formula) -> list[Expr]:

@@ -37,14 +37,24 @@ class Saturation:
     others: tuple[Expr, ...] = ()
 
     @cached_property
+    def bounds(self) -> list[tuple[int, int, float]]:
+        """(index, sign, bound) for each sign * (u[index] - bound) >= 0 that no ball implies."""
+        implied = {
+            (index, sign, centre - sign * radius)
+            for ball in self.balls
+            for index, centre, radius in zip(ball.indices, ball.centre, ball.radii, strict=True)
+            for sign in (1, -1)
+        }
+        sides = ((1, self.low), (-1, self.high))
+        every = [(index, sign, bound) for sign, side in sides for index, bound in enumerate(side)]
+        return [entry for entry in every if np.isfinite(entry[2]) and entry not in implied]
+
+    @cached_property
     def expressions(self) -> tuple[Expr, ...]:
         """Each saturated input as an expression of the raw ones; inputs within limits stay."""
         values = [signal(name) for name in self.inputs]
-        for index, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
-            if low > -np.inf:
-                values[index] = apply("max", values[index], low)
-            if high < np.inf:
-                values[index] = apply("min", values[index], high)
+        for index, sign, bound in self.bounds:
+            values[index] = apply("max" if sign > 0 else "min", values[index], bound)
         for ball in self.balls:
             pulled = _pull_into(ball, [values[index] for index in ball.indices], self._pivot(ball))
             for index, value in zip(ball.indices, pulled, strict=True):

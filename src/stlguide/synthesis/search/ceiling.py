@@ -1,0 +1,77 @@
+"""A proven upper bound on robustness. Reaching it ends the search; a margin above it is impossible."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from stlguide.expressions.calculus import ONE, terms
+from stlguide.expressions.intervals import Interval, bounds
+from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import TIME, Expr, names
+from stlguide.problem import Problem
+from stlguide.stl.normal import Node, NormalForm
+from stlguide.stl.predicates import conjuncts
+from stlguide.stl.schedule import Reading
+from stlguide.stl.timeline import Timeline
+from stlguide.systems.system import System
+
+
+def signal_ranges(system: System) -> dict[str, Interval]:
+    """The bounds that the limits put on single states and inputs."""
+    saturation = system.saturation
+    ranges = dict.fromkeys(system.states, (-np.inf, np.inf))
+    ranges |= zip(system.inputs, zip(saturation.low, saturation.high, strict=True), strict=True)
+    for margin in saturation.others:
+        summands = terms(margin)
+        offset = summands.pop(ONE, 0.0)
+        if len(summands) == 1 and (name := next(iter(summands)).name) in ranges:
+            (slope,), (low, high) = summands.values(), ranges[name]
+            if slope:
+                edge = -offset / slope
+                ranges[name] = (max(low, edge), high) if slope > 0 else (low, min(high, edge))
+    return ranges
+
+
+def ceiling(problem: Problem, form: NormalForm) -> tuple[float, Node | None, int]:
+    """The bound, and the condition and sample that set it.
+
+    Each condition has its known value at the start, and afterwards the most that it can ever have.
+    """
+    system = problem.system
+    ranges = signal_ranges(system) | {TIME: (0.0, problem.horizon)}
+    conditions: list[Node] = []
+
+    def cut(node: Node) -> Node:
+        if node.margin is None:
+            return replace(node, children=tuple(map(cut, node.children)))
+        conditions.append(node)
+        return Node("predicate", index=len(conditions) - 1)
+
+    outline = NormalForm(cut(form.root), ())
+    best = np.empty((len(conditions), 1, problem.steps + 1))
+    for values, condition in zip(best, conditions, strict=True):
+        margin = condition.margin
+        assert margin is not None
+        values[:] = _most(margin, ranges)
+        if set(names(margin)).isdisjoint(system.inputs):
+            (values[0, 0],) = Tape([*system.states, TIME], [margin]).floats(*problem.start, 0.0)
+    reading = Reading(outline, best, Timeline(problem.times))
+    decided = reading.weakest()
+    if decided is None:
+        return float(reading.robustness[0]), None, 0
+    return float(reading.robustness[0]), conditions[decided[0]], decided[1]
+
+
+def _most(margin: Expr, ranges: dict[str, Interval]) -> float:
+    if margin.op == "max":
+        return max(_most(part, ranges) for part in margin.args)
+    if margin.op != "min":
+        return bounds(margin, ranges)[1]
+    most = min(_most(part, ranges) for part in margin.args)
+    # Opposite faces of a box: the lesser of two numbers is at most their mean.
+    sums = [terms(part) for part in conjuncts(margin)[:32]]
+    for one, other in combinations(sums, 2):
+        if all(one.get(t, 0) == -other.get(t, 0) for t in one | other if t is not ONE):
+            most = min(most, (one.get(ONE, 0) + other.get(ONE, 0)) / 2)
+    return most

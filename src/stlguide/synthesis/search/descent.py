@@ -1,0 +1,144 @@
+"""Local search over schedules: many routes at once, with the effort going to the best."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from stlguide.synthesis.polish.interior import Effort
+from stlguide.synthesis.search.grid import DISTINCT, Grid, Plan
+from stlguide.synthesis.search.moves import Move, Neighbours
+
+_STAGES_A_ROUND = 1200  # enough to hide NumPy's overhead; more would try stale neighbours
+_RIVAL = 0.3  # a route that is worse than the best by this share gets no more effort
+_SAME_ROUTE = 0.02
+import collections
+KINDS = collections.Counter()
+
+
+@dataclass(eq=False)
+class _Route:
+    plan: Plan
+    moves: Iterator[Move]
+    seen: set[int]
+    failures: float = 0
+
+
+class Descent:
+    """`patience` is how many neighbours in a row may fail before the best route is left alone."""
+
+    def __init__(
+        self, grid: Grid, neighbours: Neighbours, effort: Effort, patience: float, tick: Callable[[], None]
+    ) -> None:
+        self._grid, self._neighbours, self._effort = grid, neighbours, effort
+        self._patience, self._tick = patience, tick
+        self._routes: list[_Route] = []
+        self._stale = 0  # plans polished since the best one last improved
+        self._visited: list[np.ndarray] = []
+
+    @property
+    def plans(self) -> list[Plan]:
+        """The best plan of each route, best first."""
+        return [route.plan for route in self._routes]
+
+    def add(self, plans: list[Plan]) -> None:
+        for plan in plans:
+            self._is_new(plan)
+            self._routes.append(_Route(plan, self._neighbours(plan), {_digest(plan.required)}))
+        self._tidy()
+
+    def step(self) -> int | None:
+        """Try a batch of neighbours. Returns how many were polished, or None when there are none."""
+        grid, best = self._grid, self._routes[0].plan
+        if grid.at_ceiling(best) or self._stale > 4 * self._patience:
+            return None
+        room = max(2, _STAGES_A_ROUND // grid.steps)
+        tried: list[tuple[_Route, Move]] = []
+        for route in self._routes:
+            left = self._patience * max(0, 1 - self._behind(route.plan) / _RIVAL) ** 2 - route.failures
+            share = int(np.ceil(min(left, max(room // 3, 2), room - len(tried))))
+            tried += [(route, move) for move in islice(route.moves, max(share, 0))]
+        if not tried:
+            return None
+
+        guesses = np.array([move.trajectory for _, move in tried])
+        margins = grid.scheduler.margins(guesses)
+        for b, (_, move) in enumerate(tried):
+            if move.without:
+                margins[move.without[0], b, move.without[1]] -= 1e3 * grid.row_size.max()
+        levels = grid.scheduler(guesses, margins).levels
+        fresh = []
+        for b, (route, move) in enumerate(tried):
+            digest = _digest(levels[: len(route.plan.required), b] > -np.inf)
+            route.failures += 0.25
+            if move.new_route or digest not in route.seen:
+                route.seen.add(digest)
+                fresh.append(b)
+        if not fresh:
+            return 0
+
+        tried = [tried[b] for b in fresh]
+        cutoff = np.array([self._cutoff(route.plan, move) for route, move in tried])
+        plans = grid.solve(guesses[fresh], self._effort, self._tick, levels[:, fresh], cutoff)
+        new_routes = []
+        for (route, move), plan in zip(tried, plans, strict=True):
+            route.failures += 0.75
+            KINDS[move.kind] += 1
+            if plan.key < route.plan.key:
+                if self._gain(route.plan, plan) > 2 * self._effort.tolerance:
+                    route.moves, route.failures = self._neighbours(plan), 0
+                    KINDS[move.kind + "+"] += 1
+                route.plan = plan
+                self._is_new(plan)
+            elif move.new_route and self._behind(plan) < _RIVAL / 3 and self._is_new(plan):
+                new_routes.append(plan)
+        self.add(new_routes)
+        improved = self._gain(best, self._routes[0].plan) > 2 * self._effort.tolerance
+        self._stale = 0 if improved else self._stale + len(fresh)
+        return len(fresh)
+
+    def _is_new(self, plan: Plan) -> bool:
+        """Whether no plan so far went this way. It is remembered."""
+        outline = self._grid.outlines(plan.trajectory[None])[0]
+        new = not self._visited or abs(np.array(self._visited) - outline).max(1).min() > DISTINCT
+        if new:
+            self._visited.append(outline)
+        return new
+
+    def _cutoff(self, parent: Plan, move: Move) -> float:
+        if parent.violation:
+            return parent.objective + 1.5 * parent.violation * self._grid.program.prices[0] * self._grid.cost_size
+        return parent.objective + 0.1 * move.new_route * abs(parent.objective)
+
+    def _gain(self, old: Plan, new: Plan) -> float:
+        if old.violation:
+            return 0.1 * (1 - new.violation / old.violation) if old.violation < np.inf else 1
+        return (old.objective - new.objective) / max(abs(old.objective), 1e-3 * self._grid.cost_size)
+
+    def _behind(self, plan: Plan) -> float:
+        """Roughly, the share by which a plan is worse than the best."""
+        best = self._routes[0].plan
+        if not np.isfinite(plan.violation):
+            return np.inf
+        if best.violation:
+            return 0.05 * np.log(plan.violation / best.violation)
+        dearer = (plan.objective - best.objective) / max(abs(best.objective), 1e-3 * self._grid.cost_size)
+        return dearer if not plan.violation else max(dearer, 0) + 0.1 + plan.violation
+
+    def _tidy(self) -> None:
+        """Sort the routes, and drop those that have run into a better one."""
+        scene = self._grid.scene
+        self._routes.sort(key=lambda route: route.plan.key)
+        columns = scene.coordinates
+        paths = np.array([r.plan.trajectory[:, columns] / scene.size[columns] for r in self._routes])
+        self._routes = [
+            route
+            for place, route in enumerate(self._routes)
+            if not (abs(paths[:place] - paths[place]).max((1, 2), initial=0) < _SAME_ROUTE).any()
+        ]
+        self._grid.expect_cost(self._routes[0].plan.objective)
+
+
+def _digest(required: np.ndarray) -> int:
+    return hash(required.tobytes())

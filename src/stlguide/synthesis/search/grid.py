@@ -1,0 +1,180 @@
+"""A problem on one grid of times, where trajectories become schedules and schedules become plans.
+
+A trajectory here is an array (stages, n + m) of states and inputs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from stlguide.stl.normal import Node
+from stlguide.stl.tree import Window
+from stlguide.synthesis.polish.band import Band
+from stlguide.synthesis.polish.dynamics import Correction
+from stlguide.synthesis.polish.interior import Effort, Polish
+from stlguide.synthesis.polish.program import Program
+from stlguide.synthesis.search.scene import Scene
+from stlguide.synthesis.search.scheduler import Scheduler
+from stlguide.verify import cost_of
+
+_HOPELESS = 1e9
+_OUTLINE_POINTS = 12
+DISTINCT = 0.07  # routes whose outlines are closer than this count as one
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A local optimum of one schedule."""
+
+    trajectory: np.ndarray
+    violation: float  # of the task, limits and dynamics, in typical sizes; 0 if negligible
+    objective: float  # the cost, or minus the robustness
+    robustness: float
+    required: np.ndarray  # (pieces, stages) the schedule that it was solved for
+    pressure: np.ndarray  # (constraints, stages) what each requirement costs; the pieces come first
+    hamiltonian: np.ndarray  # (steps,) what lengthening each step would add to the objective
+
+    @property
+    def key(self) -> tuple[float, float]:
+        return self.violation, self.objective
+
+
+class Grid:
+    """`steps` steps of `dt`, each integrated in `repeats` parts.
+
+    `extra_margin`, a number or one for each of the problem's samples, is added to what the task
+    and the limits on states require. `chords` is how many points within each step are kept clear.
+    """
+
+    def __init__(
+        self,
+        scene: Scene,
+        steps: int,
+        dt: float,
+        repeats: int = 1,
+        *,
+        correction: Correction | None = None,
+        extra_margin: np.ndarray | float = 0.0,
+        chords: int = 0,
+    ) -> None:
+        self.scene, self.steps = scene, steps
+        problem = self.problem = scene.problem
+        self.times = np.arange(steps + 1) * dt
+        self.form = scene.form
+        if steps != problem.steps:
+            self.form = replace(self.form, root=_snap(self.form.root, dt))
+        extra = np.interp(self.times, problem.times, extra_margin + 0 * problem.times)
+        self.scheduler = scheduler = Scheduler(problem, self.form, self.times, extra, chords)
+        self.program = Program(
+            problem, self.times, repeats, scheduler.pieces + scheduler.chords, scheduler.limits,
+            scene.sizes, correction,
+        )  # fmt: skip
+        self.cost_size = self.program.cost_size
+        self.row_size = self.program.row_size[: self.program.first_fixed, None, None]
+
+    @cached_property
+    def _band(self) -> Band:
+        return Band(self.program, wide=bool(self.scheduler.chords))
+
+    def lacking(self, levels: np.ndarray, margins: np.ndarray, robustness: np.ndarray) -> np.ndarray:
+        """By how many typical sizes each constraint is below its level."""
+        with np.errstate(invalid="ignore"):
+            lacking = np.fmax(levels - margins, 0) / self.row_size[: len(levels)]
+        lacking[:, robustness == -np.inf] = _HOPELESS
+        return np.minimum(lacking, _HOPELESS)
+
+    def solve(
+        self,
+        guesses: np.ndarray,
+        effort: Effort,
+        tick: Callable[[], None],
+        levels: np.ndarray | None = None,
+        cutoff: np.ndarray | None = None,
+    ) -> list[Plan]:
+        """Polish each guess under `levels`, by default those of its own best schedule."""
+        program, batch, count = self.program, len(guesses), len(self.scheduler.pieces)
+        guesses = guesses.copy()
+        guesses[:, 0, : len(self.problem.start)] = self.problem.start
+        levels = self.scheduler(guesses).levels if levels is None else levels
+        # Aiming a little inside makes up for what the solver leaves unconverged.
+        aimed = levels + self.scheduler.extra + effort.feasibility * self.row_size
+        if program.maximising:  # those rows are measured from the robustness
+            aimed[: program.first_limit] -= levels[: program.first_limit].clip(min=-_HOPELESS)
+        aimed[~program.reads_inputs, :, 0] = -np.inf
+        aimed = np.concatenate([aimed, program.fixed_levels.repeat(batch, 1)])
+        cutoff = np.full(batch, np.inf) if cutoff is None else cutoff
+        polish = Polish(program, self._band, effort, self.cost_size)
+        polished = polish(guesses, aimed, self.scene.coordinates, cutoff, tick)
+
+        trajectories = polished.points[..., program.signals]
+        violation, objective, robustness = self.assess(trajectories)
+        with np.errstate(all="ignore"):
+            hamiltonian = np.nan_to_num(program.hamiltonian(polished.points, polished.costate))
+            violation = np.nan_to_num(violation + polished.drift + 0 * objective, nan=np.inf)
+        violation[violation < 10 * effort.feasibility] = 0
+        required, pressure = levels[:count] > -np.inf, np.nan_to_num(polished.pressure[:-1])
+        return [
+            Plan(trajectories[b], violation[b], objective[b], robustness[b], required[:, b], pressure[:, b], hamiltonian[b])
+            for b in range(batch)
+        ]
+
+    @np.errstate(all="ignore")
+    def assess(self, trajectories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The violation, objective and robustness of each, taking its dynamics on trust."""
+        schedule, system = self.scheduler(trajectories), self.problem.system
+        robustness = schedule.reading.robustness
+        lacking = self.lacking(schedule.levels, schedule.margins, robustness).sum(2)
+        violation = self.program.prices[: len(lacking)] / self.program.prices[0] @ lacking
+        inputs = trajectories[..., len(system.states) :]
+        beyond = abs(inputs - system.saturation(inputs)) / self.scene.size[len(system.states) :]
+        violation += beyond.sum((1, 2))
+        if self.problem.cost is None:
+            return violation, -robustness, robustness
+        columns = (*trajectories.transpose(2, 0, 1), self.times)
+        cost = cost_of(self.problem, dict(zip(system.signals, columns, strict=True)))
+        return violation, cost, robustness
+
+    def expect_cost(self, cost: float) -> None:
+        """Set the scale of the cost from a plan's."""
+        if self.problem.cost and np.isfinite(cost):
+            self.cost_size = max(abs(cost), 1e-3 * self.program.cost_size)
+
+    def at_ceiling(self, plan: Plan) -> bool:
+        """Whether the plan has very nearly the largest robustness that any could have."""
+        if self.problem.cost or plan.violation:
+            return False
+        return self.scene.ceiling - plan.robustness <= 3e-3 * abs(plan.robustness)
+
+    def outlines(self, trajectories: np.ndarray) -> np.ndarray:
+        """Points at even distances along each route, so that routes compare whatever their timing."""
+        columns = self.scene.coordinates or [0]
+        routes = trajectories.transpose(2, 0, 1)[columns] / self.scene.size[columns, None, None]
+        routes = np.where(abs(routes) < _HOPELESS, routes, 0)
+        along = np.zeros(routes.shape[1:])
+        np.cumsum(np.sqrt((np.diff(routes) ** 2).sum(0)) + 1e-9, axis=1, out=along[:, 1:])
+        offsets = 2 * np.arange(len(along))[:, None]
+        along = (along / along[:, -1:] + offsets).ravel()
+        wanted = np.arange(1, _OUTLINE_POINTS + 1) / _OUTLINE_POINTS + offsets
+        return np.hstack([np.interp(wanted, along, axis.ravel()) for axis in routes])
+
+    def resample(self, trajectory: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """A trajectory that was sampled at `times`, on this grid."""
+        return sample_at(trajectory, np.interp(self.times, times, np.arange(len(times))))
+
+
+def sample_at(trajectory: np.ndarray, stages: np.ndarray) -> np.ndarray:
+    """Interpolate at fractional stages."""
+    before = np.minimum(stages.astype(int), len(trajectory) - 2)
+    share = (stages - before)[..., None]
+    return (1 - share) * trajectory[before] + share * trajectory[before + 1]
+
+
+def _snap(node: Node, dt: float) -> Node:
+    """Round windows to a coarse grid, so that none is left without a sample."""
+    if node.margin is not None:
+        return node
+    low, high = (dt * abs(float(np.ceil(end / dt - 0.5))) for end in (node.window.low, node.window.high))
+    children = tuple(_snap(child, dt) for child in node.children)
+    return replace(node, children=children, window=Window(low, high))

@@ -1,0 +1,155 @@
+"""What the search learns of a problem before it plans: its sizes, and where its conditions hold."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from stlguide.expressions.calculus import ZERO, gradients
+from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import TIME, Expr, names
+from stlguide.problem import Problem
+from stlguide.stl.normal import NormalForm, normalise
+from stlguide.stl.tree import And, Formula
+from stlguide.synthesis.polish.dynamics import dynamics_of
+from stlguide.synthesis.polish.program import Sizes
+from stlguide.synthesis.search.ceiling import ceiling, signal_ranges
+
+_PROBES, _PROBE_STEPS = 16, 8
+_TYPICAL_POINTS = 48
+_PROJECTIONS = 40
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """Points at which a condition holds. Coordinates that it does not read are NaN."""
+
+    points: np.ndarray  # (A, w)
+    phases: np.ndarray | None  # (A,) for a condition that moves: when, as a share of the horizon
+
+
+@lru_cache(maxsize=32)
+def smooth_form(formula: Formula) -> NormalForm:
+    return normalise(formula, smooth=True)
+
+
+@lru_cache(maxsize=256)
+def _with_slopes(margins: tuple[Expr, ...], signals: tuple[str, ...], along: tuple[str, ...]) -> Tape:
+    slopes = gradients(margins, along)
+    flat = [row.get(i, ZERO) for i in range(len(along)) for row in slopes]
+    return Tape(signals, [*margins, *flat])
+
+
+@lru_cache(maxsize=1024)
+def _reads(margin: Expr, signals: tuple[str, ...]) -> np.ndarray:
+    return np.isin(signals, names(margin))
+
+
+class Scene:
+    """`coordinates` are the states that the task reads: the space in which routes are drawn."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, self._rng = problem, rng
+        system = problem.system
+        # Arrival is paid for only if it is scheduled, so each place of arrival is a goal.
+        places = [place for place, _ in problem.cost.arrival] if problem.cost else []
+        goals = (place.eventually() for place in places)
+        self.task = And((problem.task, *goals)) if places else problem.task
+        self.form = smooth_form(self.task)
+        self._pieces = tuple(predicate.margin for predicate in self.form.predicates)
+        read = set(names(*self._pieces))
+        self.coordinates = [i for i, name in enumerate(system.states) if name in read]
+        self._names = tuple(system.states[i] for i in self.coordinates)
+        self.low, self.high = np.array(list(signal_ranges(system).values())).T
+
+        count = len(system.states)
+        low, high = self.low[count:], self.high[count:]
+        bounded = np.isfinite(low) & np.isfinite(high)
+        low, high = np.where(bounded, low, 0), np.where(bounded, high, 0)
+        self._input_size = np.where(high > low, (high - low) / 2, 1)
+        self.rest = np.r_[problem.start, system.saturation((low + high) / 2)]
+        self.size = np.r_[self._state_sizes(bool(bounded.all())), self._input_size]
+        self._anchors: dict[Expr, Anchors] = {}
+
+    @cached_property
+    def ceiling(self) -> float:
+        return ceiling(self.problem, smooth_form(self.problem.task))[0]
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        points = self._cloud(np.full(_TYPICAL_POINTS, 0.5))
+        return Sizes(self.size, points, np.inf if self.problem.cost else self.ceiling)
+
+    def random_inputs(self, *shape: int) -> np.ndarray:
+        """Inputs that are often at their limits."""
+        spread = self._rng.normal(size=(*shape, len(self._input_size))) * self._input_size
+        return self.problem.system.saturation(self.rest[-len(self._input_size) :] + spread)
+
+    def anchors(self, margin: Expr) -> Anchors:
+        if margin not in self._anchors:
+            self._anchors[margin] = self._project(margin)
+        return self._anchors[margin]
+
+    def axes(self, margin: Expr) -> np.ndarray:
+        """Which coordinates an expression reads."""
+        return _reads(margin, self._names)
+
+    def slopes(self, margins: tuple[Expr, ...], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Values (M, S) at `points` (S, n + m + 1), and slopes along the coordinates (w, M, S)."""
+        tape = _with_slopes(margins, self.problem.system.signals, self._names)
+        both = tape.stacked(*points.T).reshape(-1, len(margins), len(points))
+        return both[0], both[1:]
+
+    def _cloud(self, radii: np.ndarray) -> np.ndarray:
+        """Random states, inputs and times, at about `radii` typical sizes from the start."""
+        offsets = self._rng.normal(size=(len(radii), len(self.size))) * self.size * radii[:, None]
+        times = self._rng.uniform(0, self.problem.horizon, len(radii))
+        return np.c_[np.clip(self.rest + offsets, self.low, self.high), times]
+
+    def _state_sizes(self, bounded: bool) -> np.ndarray:
+        """For a coordinate, the distance to what the task wants; else how far inputs move it."""
+        problem, count = self.problem, len(self.problem.start)
+        stride = max(problem.dt, problem.horizon / 64) if problem.system.continuous else problem.dt
+        step = dynamics_of(problem.system, stride, 1).step
+        states, inputs = self.rest[:count], self.random_inputs(_PROBES).T
+        moved = np.zeros((count, _PROBES))
+        for k in range(_PROBE_STEPS):
+            states = step.stacked(*states, *inputs, k * stride)
+            moved = np.fmax(moved, abs(states - self.rest[:count, None]))
+        reach = np.sort(np.nan_to_num(moved, nan=0, posinf=0))[:, 3 * _PROBES // 4]
+        size = np.where(reach > 1e-9, reach, np.maximum(abs(self.rest[:count]), 1))
+
+        values, slopes = self.slopes(self._pieces, np.r_[self.rest, 0][None])
+        with np.errstate(all="ignore"):
+            distance = (problem.min_robustness - values) / np.sqrt((slopes**2).sum(0))
+        distance = np.where((slopes != 0) & np.isfinite(distance), distance, 0).max((1, 2), initial=0)
+        here = size[self.coordinates]
+        if bounded:  # a wall that lies beyond reach says nothing of the scene
+            distance = np.minimum(distance, 100 * here)
+        size[self.coordinates] = np.where(distance > 0.01 * here, distance, here)
+        room = (self.high - self.low)[:count]
+        return np.where(room > 0, np.minimum(size, room), size)
+
+    def _project(self, margin: Expr) -> Anchors:
+        """Newton steps towards the condition, from points near and far."""
+        read = names(margin)
+        count = 256 if TIME in read else 64
+        points = self._cloud(np.geomspace(0.1, 1.2, count))
+        columns, size = self.coordinates, self.size[self.coordinates]
+        low, high, level = self.low[columns], self.high[columns], self.problem.min_robustness
+        best, best_value = points[:, columns], np.full(count, -np.inf)
+        with np.errstate(all="ignore"):
+            for _ in range(_PROJECTIONS):
+                (value,), slopes = self.slopes((margin,), points)
+                better = value > best_value
+                best[better], best_value[better] = points[:, columns][better], value[better]
+                if (best_value >= level).mean() > 0.8:
+                    break
+                slopes = slopes[:, 0].T * size
+                steepness = np.sqrt((slopes**2).sum(1))
+                length = np.clip((level - value) / steepness + 1e-3, 0, 1) * (value < level)
+                step = np.nan_to_num(slopes * (length / steepness)[:, None]) * size
+                points[:, columns] = np.clip(points[:, columns] + step, low, high)
+        keep = best_value >= min(level, np.sort(best_value)[-count // 8])
+        best[:, ~self.axes(margin)] = np.nan
+        return Anchors(best[keep], points[keep, -1] / self.problem.horizon if TIME in read else None)

@@ -1,0 +1,163 @@
+"""Sketches: routes and visiting orders, found without the dynamics.
+
+Tours evolve by small edits and by repairs of whatever their best schedule still lacks. A sketch
+costs a twentieth of a polish, so orders are settled here, and only distinct good ones go on.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from stlguide.synthesis.search.grid import DISTINCT, Grid
+from stlguide.synthesis.search.scene import Anchors
+from stlguide.synthesis.search.tours import VIA, Editor, Tour, paths
+
+_SURVIVORS = 24
+_NEGLIGIBLE = 2e-3
+
+
+@dataclass(frozen=True, eq=False)
+class _Sketch:
+    tour: Tour
+    path: np.ndarray  # (w, stages) in typical sizes
+    outline: np.ndarray  # points evenly spaced along the path
+    score: float
+    demanded: np.ndarray  # (conditions, stages)
+    unmet: np.ndarray  # (conditions, stages)
+
+
+class Sketcher:
+    def __init__(self, grid: Grid, rng: np.random.Generator) -> None:
+        self._grid, self._rng = grid, rng
+        scene = grid.scene
+        self._size = scene.size[scene.coordinates]
+        self._start = scene.rest[scene.coordinates] / self._size
+        self._resting = paths([[]], self._start, grid.steps)
+        still = grid.scheduler.read(grid.scheduler.margins(self._trajectories(self._resting))).signals
+        self._met = {node for node in still if still[node][0, 0] >= grid.problem.min_robustness}
+        # What holds at the start and must go on holding, such as a list of obstacles, is mended
+        # one part at a time.
+        self._conditions = [
+            part
+            for node in grid.form.root.conditions()
+            for part in (node.children if node.kind == "and" and node.held and node in self._met else (node,))
+        ]
+        self._pieces = [node.pieces() for node in self._conditions]
+        chords = list(enumerate(grid.scheduler.chord_pieces, len(grid.scheduler.pieces)))
+        self._rows = [own + [row for row, piece in chords if piece in own] for own in self._pieces]
+        self._editor = Editor(cache(self._anchors), self._start, grid.steps, int(rng.integers(2**62)))
+        self.evaluated = self.visits = 0
+
+    def _anchors(self, condition: int) -> Anchors:
+        margin = self._conditions[condition].margin
+        assert margin is not None
+        found = self._grid.scene.anchors(margin)
+        return Anchors(found.points / self._size, found.phases)
+
+    def __call__(
+        self, count: int, persistence: float = 1.0, tick: Callable[[], None] = lambda: None
+    ) -> np.ndarray:
+        """Up to `count` trajectories along distinct routes, the most promising first."""
+        if not len(self._start):
+            return self._trajectories(self._resting)
+        population = self._survivors(self._assess(self._first_tours()))
+        stale = generation = 0
+        while True:
+            tick()
+            best = population[0]
+            visits = sum(stop.condition != VIA for stop in best.tour)
+            patience = 2 * min(visits, 10) - 2 + 4 * best.unmet.any()
+            if generation >= 60 * persistence or (generation and stale >= persistence * patience):
+                break
+            brood = 32 if visits <= 1 and not generation else 96
+            parents = (population[int(len(population) * x**2)] for x in self._rng.random(brood))
+            children = self._assess([self._child(parent) for parent in parents])
+            population = self._survivors(population + children)
+            stale = 0 if population[0].score < 0.99 * best.score else stale + 1
+            generation += 1
+        self.visits = visits
+        return self._trajectories(np.array([sketch.path for sketch in population[:count]]))
+
+    def _trajectories(self, routes: np.ndarray) -> np.ndarray:
+        scene = self._grid.scene
+        trajectories = np.tile(scene.rest, (len(routes), routes.shape[-1], 1))
+        trajectories[..., scene.coordinates] = routes.transpose(0, 2, 1) * self._size
+        return trajectories
+
+    def _first_tours(self) -> list[Tour]:
+        """Random schedules, with a stop for each requirement that staying put does not meet."""
+        grid, editor = self._grid, self._editor
+        wanted = [index for index, node in enumerate(self._conditions) if node not in self._met]
+        batch = min(8 * max(len(wanted), 1), 96)
+        margins = np.full((len(grid.scheduler.pieces), batch, grid.steps + 1), 2.0)
+        for index in wanted:
+            margins[self._pieces[index]] = self._rng.random(margins.shape[1:])
+        demands = grid.scheduler.read(margins).demands(0.6)
+        tours: list[Tour] = [[] for _ in range(batch)]
+        for index in wanted:
+            edges = np.diff(demands[self._conditions[index]], axis=1, prepend=False, append=False)
+            which, samples = np.nonzero(edges)
+            for b, first, end in zip(which[::2], samples[::2].tolist(), samples[1::2].tolist(), strict=True):
+                tours[b] = editor.visit(tours[b], self._resting[0], index, first, end - 1)
+        return [editor.retime(tour) if b % 2 else tour for b, tour in enumerate(tours)]
+
+    def _child(self, parent: _Sketch) -> Tour:
+        editor, chance = self._editor, self._editor.random.random
+        faults = np.flatnonzero(parent.unmet)
+        if len(faults) and chance() < 0.6:
+            condition, sample = divmod(int(editor.random.choice(faults)), parent.unmet.shape[1])
+            first, last = run_around(parent.unmet[condition], sample)
+            begin, end = run_around(parent.demanded[condition], sample)
+            if chance() < (0.9 if 2 * (last - first) >= end - begin else 0.15):
+                stay = (begin, end) if chance() < 0.7 else (first, last)
+                tour = editor.visit(parent.tour, parent.path, condition, *stay)
+            else:
+                tour = editor.detour(parent.tour, parent.path, first, last, self._axes(condition))
+            return editor.retime(tour) if chance() < 0.4 else tour
+        if chance() < 0.1 or not parent.tour:
+            sample = editor.random.randint(1, self._grid.steps)
+            axes = self._axes(editor.random.randrange(len(self._conditions)))
+            return editor.detour(parent.tour, parent.path, sample, sample, axes)
+        tour = editor.vary(parent.tour, parent.path)
+        return editor.vary(tour, parent.path) if chance() < 0.3 else tour
+
+    def _axes(self, condition: int) -> np.ndarray:
+        return self._grid.scene.axes(self._conditions[condition].margin)
+
+    def _assess(self, tours: list[Tour]) -> list[_Sketch]:
+        grid = self._grid
+        self.evaluated += len(tours)
+        routes = paths(tours, self._start, grid.steps)
+        trajectories = self._trajectories(routes)
+        schedule = grid.scheduler(trajectories)
+        lacking = grid.lacking(schedule.levels, schedule.margins, schedule.reading.robustness)
+        demanded = np.array([schedule.demands[node] for node in self._conditions])
+        lacks = np.array([lacking[rows].max(0) for rows in self._rows]) * demanded
+        lacks = np.maximum(lacks - _NEGLIGIBLE, 0)
+        # The length of an even-paced path of the same energy. The root makes grazing a wall dear.
+        score = np.sqrt(grid.steps * (np.diff(routes) ** 2).sum((1, 2))) + (5 * lacks + np.sqrt(lacks)).sum((0, 2))
+        score += 0.005 * np.array([len(tour) for tour in tours])
+        outlines, unmet = grid.outlines(trajectories), lacks > 0
+        return [
+            _Sketch(tour, routes[b], outlines[b], value, demanded[:, b], unmet[:, b])
+            for b, (tour, value) in enumerate(zip(tours, score.tolist(), strict=True))
+        ]
+
+    def _survivors(self, sketches: list[_Sketch]) -> list[_Sketch]:
+        sketches = sorted(sketches, key=lambda sketch: sketch.score)
+        outlines = np.array([sketch.outline for sketch in sketches]).T.copy()
+        free, kept = np.ones(len(sketches), bool), []
+        while free.any() and len(kept) < _SURVIVORS:
+            best = int(free.argmax())
+            kept.append(sketches[best])
+            free &= abs(outlines - outlines[:, best, None]).max(0) > DISTINCT
+        return kept
+
+
+def run_around(mask: np.ndarray, sample: int) -> tuple[int, int]:
+    """The ends of the stretch of true values around `sample`."""
+    flags = mask.tobytes()
+    end = flags.find(0, sample)
+    return flags.rfind(0, 0, sample) + 1, (len(flags) if end < 0 else end) - 1
