@@ -1,1 +1,1 @@
-"""Funnels: curves that the predicates must stay above."""
+"""Funnels: for each predicate, a curve in time that its margin has to stay above."""

@@ -1,1 +1,1 @@
-"""Feedback laws that keep predicates above their funnels."""
+"""Guides: feedback laws that keep predicates above their funnels. Written once, for NumPy and JAX."""

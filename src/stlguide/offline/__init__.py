@@ -1,1 +1,1 @@
-"""The offline stage: examples and training for learned guides."""
+"""The offline stage: learning a guide from solved examples and from its own rollouts."""

@@ -1,0 +1,107 @@
+"""A trained guide, and whether it suits a problem."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from stlguide.errors import InputError
+from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import Expr, names
+from stlguide.funnels.table import PredicateTable
+from stlguide.guides.law import Blueprint
+from stlguide.systems.system import System
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a guide was trained for."""
+
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    equations: tuple[Expr, ...]
+    limits: str  # on the inputs, as `input_limits` words them
+    continuous: bool
+    dt: float
+    labels: tuple[str, ...]  # of the predicates; none if it serves any scene
+    margins: tuple[Expr, ...]
+    cost: str
+
+    def check(self, system: System, dt: float) -> None:
+        """Raise an error that names the first difference, if `system` is another one."""
+
+        def differ(what: str, trained: object, given: object) -> InputError:
+            return InputError(
+                f"the guide was trained for {what} {trained}; the problem has {given}"
+            )
+
+        for what in ("states", "inputs"):
+            if (trained := getattr(self, what)) != (given := getattr(system, what)):
+                raise differ(f"the {what}", ", ".join(trained), ", ".join(given))
+        if self.continuous != system.continuous:
+            kinds = ["discrete time", "continuous time"]
+            raise differ("a system in", kinds[self.continuous], kinds[system.continuous])
+        if not self.continuous and self.dt != dt:
+            raise differ("the time step", self.dt, dt)
+        for state, old, new in zip(self.states, self.equations, system.equations, strict=True):
+            if not same_function(old, new):
+                raise differ(f"the equation of {state}", old, new)
+        if self.limits != input_limits(system):
+            raise differ("the input limits", self.limits, input_limits(system))
+
+    def rows(self, table: PredicateTable) -> list[int]:
+        """The place of each of a task's predicates among the trained ones."""
+        rows = []
+        for label, margin in zip(table.labels, table.margins, strict=True):
+            row = next(
+                (i for i, old in enumerate(self.margins) if same_function(old, margin)), None
+            )
+            if row is not None:
+                rows.append(row)
+            elif label in self.labels:
+                old = self.margins[self.labels.index(label)]
+                raise InputError(
+                    f"the guide was trained for {label} with the margin {old}; the problem has "
+                    f"{margin}. A guide trained with the recipe any-scene survives such a change"
+                )
+            else:
+                known = ", ".join(self.labels)
+                raise InputError(f"the guide was trained for the predicates {known}, not {label}")
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """A network that follows any funnels at a low cost. `stlguide.train` makes one."""
+
+    purpose: Purpose
+    blueprint: Blueprint
+    weights: Mapping[str, np.ndarray]
+    record: Mapping[str, Any] = field(default_factory=dict)  # how it was trained, and its score
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the file that `stlguide.load_guide` reads."""
+        from stlguide.controllers.guide_file import save_guide
+
+        save_guide(self, path)
+
+
+def input_limits(system: System) -> str:
+    """The bounds and balls on the inputs, in the same words however they were written."""
+    saturation = system.saturation
+    sides = zip(system.inputs, saturation.low, saturation.high, strict=True)
+    bounds = [f"{low:.9g} <= {name} <= {high:.9g}" for name, low, high in sides]
+    balls = [", ".join(system.inputs[index] for index in ball.indices) for ball in saturation.balls]
+    return ", ".join(bounds + sorted(f"({names}) in a ball" for names in balls))
+
+
+def same_function(first: Expr, second: Expr) -> bool:
+    """Whether two expressions agree at many points of many sizes, however they are spelled."""
+    if first is second:
+        return True
+    signals = names(first, second)
+    points = np.random.default_rng(0).standard_normal((len(signals), 256))
+    values = Tape(signals, [first, second]).stacked(*points * np.logspace(-2, 4, 256))
+    return bool(np.allclose(*values, rtol=1e-9, atol=1e-9, equal_nan=True))

@@ -1,0 +1,91 @@
+"""Prescribed performance control: the least change of input that keeps margins in their funnels.
+
+With rho the margin that an input would give a look-ahead later and v its slope by input,
+
+    u += v / |v|^2 * max(0, gamma - rho, k (Gamma - rho))
+
+for one predicate after another. In terms of xi = (Gamma - rho) / (Gamma - gamma), the gain is
+zero below 0, gentle up to 1, and beyond that just enough to be back on gamma.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from stlguide.expressions.calculus import ZERO, plus, times
+from stlguide.expressions.tree import Expr, apply, number, signal, substitute
+from stlguide.guides.cues import cue
+from stlguide.guides.lookahead import Lookahead
+from stlguide.stl.predicates import conjuncts
+from stlguide.systems.system import System
+
+_GENTLE_GAIN = 0.05  # k: the share of the way up to Gamma that one look-ahead makes good
+# In input scales. A harder push would only be saturated, and would drown the feedforward.
+_STRONGEST_PUSH = 1.5
+_FLAT = 1e-14  # keeps the push finite where no input moves a margin
+_HUGE = 1e30
+
+# A margin, its slopes by input, and the floors that it is pushed towards: gamma and perhaps Gamma.
+_Demand = tuple[Expr, dict[int, Expr], tuple[Expr, ...]]
+
+
+def saturated(system: System, inputs: Sequence[Expr]) -> tuple[Expr, ...]:
+    return substitute(system.saturation.expressions, dict(zip(system.inputs, inputs, strict=True)))
+
+
+def correct(lookahead: Lookahead, margins: Sequence[Expr]) -> tuple[Expr, ...]:
+    """The corrected inputs, before their last saturation, as expressions of the proposed ones.
+
+    All funnels are served first. Then those that the task requires, and the limits on states, are
+    served again, so that they win any conflict with a mere approach.
+    """
+    system = lookahead.system
+    pieces = [(row, piece) for row, margin in enumerate(margins) for piece in conjuncts(margin)]
+    limits = system.saturation.others
+    nearest = number(lookahead.fewest)
+    ahead = nearest if lookahead.direct else cue("ahead", 0)
+
+    def demands(inputs: Sequence[Expr], steps: Expr, *floors: str) -> list[_Demand]:
+        lines = lookahead.linearise([piece for _, piece in pieces], inputs, steps)
+        return [
+            (*line, tuple(cue(floor, row) for floor in floors))
+            for (row, _), line in zip(pieces, lines, strict=True)
+        ]
+
+    def kept_limits(inputs: Sequence[Expr]) -> list[_Demand]:
+        lines = lookahead.linearise(limits, inputs, nearest)
+        return [(*line, (cue("clearance", 0),)) for line in lines]
+
+    proposed = tuple(map(signal, system.inputs))
+    inputs = saturated(system, proposed)
+    inputs = _project(
+        lookahead, inputs, demands(inputs, ahead, "lower", "upper") + demands(inputs, ahead, "firm")
+    )
+    inputs = saturated(system, inputs)
+    if not lookahead.direct:
+        inputs = saturated(system, _project(lookahead, inputs, demands(inputs, ahead, "firm")))
+    last = demands(inputs, nearest, "firm" if lookahead.direct else "near") + kept_limits(inputs)
+    pairs = zip(_project(lookahead, inputs, last), proposed, strict=True)
+    # Where a margin is not a number, the guide has no advice.
+    return tuple(apply("where", _HUGE - abs(new), new, old) for new, old in pairs)
+
+
+def _project(
+    lookahead: Lookahead, inputs: Sequence[Expr], demands: Sequence[_Demand]
+) -> list[Expr]:
+    """Meet each linear demand in turn. Change is measured against each input's own scale."""
+    change = [ZERO] * len(inputs)
+    for margin, slopes, (lower, *upper) in demands:
+        if not slopes:
+            continue
+        ways = {j: times(number(lookahead.scale[j] ** 2), slope) for j, slope in slopes.items()}
+        reach = reduce(plus, (slopes[j] * way for j, way in ways.items()), number(_FLAT))
+        expected = reduce(plus, (times(slope, change[j]) for j, slope in slopes.items()), margin)
+        gentle = [_GENTLE_GAIN * (floor - expected) for floor in upper]
+        # The reciprocal does not wait for the demands before it, as a division would.
+        push = apply("max", lower - expected, *gentle, 0)
+        if upper and lookahead.bounded:
+            push = apply("min", push, _STRONGEST_PUSH * apply("sqrt", reach))
+        push = push * (1 / reach)
+        for j, way in ways.items():
+            change[j] = plus(change[j], push * way)
+    return [plus(value, delta) for value, delta in zip(inputs, change, strict=True)]

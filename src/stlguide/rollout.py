@@ -1,0 +1,130 @@
+"""Batches of closed-loop trajectories in JAX, in float32.
+
+The state is a tuple of arrays with the batch on their last axis, so each operation of the model
+and the guide is one vector instruction over many rollouts. Starts, funnels, feedforward and weights
+are arguments: only another system, law or array size is compiled anew.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from stlguide.expressions.tape import Tape, array_functions
+from stlguide.guides.cues import Cues
+from stlguide.guides.law import Law
+from stlguide.guides.network import Weights
+from stlguide.systems.system import System
+
+Array = Any
+Signals = tuple[Array, ...]
+_FUNCTIONS = array_functions(jnp)
+
+
+@dataclass(frozen=True)
+class Device:
+    """What suits the hardware."""
+
+    unroll: int
+    lanes: int  # a batch of this size keeps it busy
+    is_cpu: bool
+
+
+@cache
+def device() -> Device:
+    # An accelerator pays for each launch of a kernel, so it takes several steps in one.
+    return Device(1, 256, True) if jax.default_backend() == "cpu" else Device(10, 16384, False)
+
+
+def run_tape(tape: Tape, arguments: Sequence[Any]) -> list[Any]:
+    return tape.run(_FUNCTIONS, arguments)
+
+
+def compile_(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit`, with the compiler's options that suit rollouts."""
+    return jax.jit(function, compiler_options=_compiler_options())
+
+
+@cache
+def _compiler_options() -> dict[str, Any]:
+    # Reverse-mode derivatives of a guide run fifty times slower with the fusion emitters.
+    options = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(abs, compiler_options=options).lower(1.0).compile()
+    except jax.errors.JaxRuntimeError:  # XLA's options come and go between its versions
+        return {}
+    return options if device().is_cpu else {}
+
+
+def use_compile_cache() -> None:
+    """Keep compiled code on disk between runs. This changes JAX's settings for the process."""
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "stlguide"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A system under a law."""
+
+    system: System
+    dt: float
+    law: Law
+
+    def rollout(
+        self,
+        weights: Weights,
+        start: Array,
+        cues: Cues,
+        between: Callable[[Signals], Signals] = tuple,
+    ) -> tuple[Signals, Signals]:
+        """Each state (N+1, batch) and each input (N, batch), from `start` (n, batch).
+
+        A cue with one step holds for all. Gradients can be shaped `between` steps.
+        """
+        steps = max(len(table) for table in cues.values())
+        fixed = {name: table[0] for name, table in cues.items() if len(table) < steps}
+        varying = {name: table for name, table in cues.items() if name not in fixed}
+        start = tuple(jnp.asarray(row, jnp.float32) for row in start)
+
+        def fill(values: Sequence[Any]) -> Signals:
+            return tuple(jnp.broadcast_to(jnp.float32(value), start[0].shape) for value in values)
+
+        def step(state: Signals, now: tuple[Array, Cues]) -> tuple[Signals, Any]:
+            time, state = now[0], between(state)
+            raw = self.law.command(jnp, run_tape, weights, state, time, fixed | now[1])
+            inputs = fill(run_tape(self.system.saturation.tape, raw))
+            return fill(run_tape(self._step, [*state, *inputs, time])), (state, inputs)
+
+        times = jnp.arange(steps, dtype=jnp.float32) * self.dt
+        end, (states, inputs) = jax.lax.scan(step, start, (times, varying), unroll=device().unroll)
+        return tuple(
+            jnp.concat([x, last[None]]) for x, last in zip(states, end, strict=True)
+        ), inputs
+
+    def fast_rollout(self, weights: Weights, start: Array, cues: Cues) -> tuple[Signals, Signals]:
+        """`rollout`, not differentiable and several times faster on a processor.
+
+        The hint makes XLA emit the whole loop as one function instead of scheduling dozens of
+        small kernels in every step. Matrix products are better left to its libraries.
+        """
+        if self.law.architecture or not device().is_cpu:
+            return self.rollout(weights, start, cues)
+        whole = jax.jit(partial(self.rollout, weights))(start, cues)
+        return set_xla_metadata(whole, xla_cpu_small_call="true", inlineable="false")
+
+    @cached_property
+    def _step(self) -> Tape:
+        return Tape(self.system.signals, self.system.step(self.dt))
+
+
+@lru_cache(maxsize=32)
+def compiled(loop: Loop) -> Callable[[Weights, Array, Cues], tuple[Signals, Signals]]:
+    return compile_(loop.fast_rollout)

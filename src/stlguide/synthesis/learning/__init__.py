@@ -1,0 +1,3 @@
+"""The online stage: guided PI2 over feedforward inputs and funnels. NumPy alone."""
+
+X: dict = {}

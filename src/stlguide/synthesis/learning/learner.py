@@ -1,0 +1,230 @@
+"""Guided PI2, apart from the rollouts: it asks for batches of policies and is told how they did.
+
+    for batch in learner:
+        learner.tell(*simulate(batch))
+
+First every candidate is tried once. Wide noise about the best then scouts for other routes. The
+best few that differ race each other, and the budget moves to the winner.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stlguide import pi2
+from stlguide.controllers.guided import GuidedController
+from stlguide.funnels.curves import Funnels
+from stlguide.funnels.table import PredicateTable
+from stlguide.guides.feedforward import feedforward
+from stlguide.problem import Problem
+from stlguide.synthesis.learning import X
+from stlguide.synthesis.learning import candidate as at
+from stlguide.synthesis.learning.candidate import Candidate, Trial
+from stlguide.synthesis.learning.objective import Objective
+from stlguide.synthesis.learning.opening import Opening
+from stlguide.synthesis.learning.settings import Settings, settings_called
+from stlguide.synthesis.learning.steering import Batch, GuideChoice, Steering
+from stlguide.verify import Run
+
+_SCOUTING = 0.05  # shares of the budget
+_RACE = 0.2
+_FINALISTS = 8
+
+# A candidate, and rows of parameters to try it with.
+_Group = tuple[Candidate, np.ndarray]
+_Plan = Generator[list[_Group], list[Trial], None]
+
+
+@dataclass
+class _Racer:
+    candidate: Candidate
+    search: pi2.Search
+    best: Trial
+
+
+def batch_size(rollouts: int, lanes: int = 256) -> int:
+    """Small batches learn most from each rollout; large budgets go to wide ones, up to `lanes`."""
+    size = 8 if rollouts < 400 else 16
+    while size < lanes and rollouts >= 400 * size:
+        size *= 2
+    return min(size, rollouts)
+
+
+class Learner:
+    """Asks for at most `rollouts` trajectories. The same seed and answers give the same batches."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        guide: GuideChoice = "ppc",
+        rollouts: int,
+        seed: int = 0,
+        settings: str | Settings = "default",
+        start_from: Sequence[Run] = (),
+    ) -> None:
+        self.problem, self.settings = problem, settings_called(settings)
+        self.table = PredicateTable(problem)
+        self.steering = Steering(self.table, guide, self.settings.additive)
+        self.objective = Objective(self.table, self.settings.penalty)
+        self.rollouts, self.spent = rollouts, 0
+        self.size = min(self.settings.samples or batch_size(rollouts), rollouts)
+        self.latest: Trial | None = None  # of the leading candidate's mean, without noise
+        self._random = np.random.default_rng(seed)
+        self._opening = Opening(self.objective, self.steering, self.settings, start_from)
+        self._finalists: list[Trial] = []
+        self._groups: list[_Group] = []
+        self._trials: list[Trial] = []
+
+    def __iter__(self) -> Iterator[Batch]:
+        plan = self._plan()
+        self._groups = next(plan)
+        while self.spent + self.size <= self.rollouts:
+            self._trials = []
+            yield self._batch(self._groups)
+            self._groups = plan.send(self._trials)
+
+    def tell(self, states: np.ndarray, inputs: np.ndarray) -> None:
+        """What the last batch did: (batch, N+1, n) and (batch, N, m). NaN marks a failed rollout."""
+        lanes = [(candidate, row) for candidate, rows in self._groups for row in rows]
+        scores = zip(*self.objective.score(states, inputs), inputs, strict=True)
+        self._trials = [Trial(*lane, *score) for lane, score in zip(lanes, scores, strict=True)]
+        self.spent += len(lanes)
+        self._finalists = sorted(self._finalists + self._trials, key=self.objective.rank)
+        del self._finalists[_FINALISTS:]
+
+    def finalists(self) -> list[Trial]:
+        """The best rollouts so far, best first."""
+        return sorted(self._finalists, key=self.objective.rank)
+
+    def first_guess(self) -> Batch:
+        """The policy that the first rollout would try."""
+        return self._batch(self._opening.entries[:1])
+
+    def batch_of(self, trial: Trial) -> Batch:
+        """The policy of `trial` alone."""
+        return self._batch([(trial.candidate, trial.parameters[None])])
+
+    def controller(self, trial: Trial) -> GuidedController:
+        return self.batch_of(trial).controller(0)
+
+    def _batch(self, groups: list[_Group]) -> Batch:
+        problem, settings, least = self.problem, self.settings, self.objective.least_lift
+        funnels = Funnels.join([c.funnels(rows, least, settings.width) for c, rows in groups])
+        lanes = [candidate for candidate, rows in groups for _ in rows]
+        parameters = np.concatenate([rows for _, rows in groups])
+        values = parameters[:, at.FEEDFORWARD].T.reshape(-1, len(problem.system.inputs), len(lanes))
+        inputs = feedforward(settings.noise, values, problem.steps)
+        for lane, candidate in enumerate(lanes):
+            if candidate.inputs is not None:
+                inputs[..., lane] += candidate.inputs
+        route = np.array([candidate.route for candidate in lanes])
+        ahead, lift = np.exp(parameters[:, [at.AHEAD, at.LIFT_TO_KEEP]].T)
+        return Batch(
+            self.steering, funnels, self.steering.cues(funnels, inputs, ahead, route, least + lift)
+        )
+
+    def _plan(self) -> _Plan:
+        opening, tried = self._opening, []
+        entries = opening.entries[: max(self.size, self.rollouts // 4 // self.size * self.size)]
+        for first in range(0, len(entries), self.size):
+            groups = entries[first : first + self.size]
+            tried += yield self._filled(groups)
+        self.objective.calibrate(tried)
+        self.latest = tried[0]
+        deviation = opening.deviation(min(tried, key=self._value))
+
+        if self.settings.candidates > 1:
+            for _ in range(round(X.get("scout", _SCOUTING) * self.rollouts / self.size)):
+                leaders = self._distinct(tried, self.size // 4)
+                wide = [pi2.Search(t.parameters, X.get("wide", 2) * deviation) for t in leaders]
+                counts = self._shares(len(leaders))
+                tried += yield [
+                    (trial.candidate, self._sample(search, count))
+                    for trial, search, count in zip(leaders, wide, counts, strict=True)
+                ]
+        else:
+            tried = tried[:1]
+        field = self._distinct(tried, min(self.settings.candidates, self.size // 4))
+        racers = [_Racer(t.candidate, pi2.Search(t.parameters, deviation), t) for t in field]
+        yield from self._race(racers)
+
+    def _race(self, racers: list[_Racer]) -> _Plan:
+        entered, begun = len(racers), self.spent
+        while True:
+            elapsed = (self.spent - begun) / (X.get("race", _RACE) * self.rollouts)
+            racers.sort(key=lambda racer: self._value(racer.best))
+            del racers[max(1, int(np.ceil(entered ** (1 - elapsed) - 1e-9))) :]
+            groups = []
+            for racer, count in zip(racers, self._shares(len(racers)), strict=True):
+                rows = self._sample(racer.search, count)
+                if count > 4:
+                    rows[0] = racer.search.mean
+                groups.append((racer.candidate, rows))
+            trials = yield groups
+            self.latest = trials[0]
+            for racer, (_, rows) in zip(racers, groups, strict=True):
+                own, trials = trials[: len(rows)], trials[len(rows) :]
+                self._improve(racer, own)
+
+    def _improve(self, racer: _Racer, trials: list[Trial]) -> None:
+        previous = racer.best
+        racer.best = min([*trials, previous], key=self._value)
+        samples = np.array([trial.parameters for trial in trials])
+        values = np.array([self._value(trial) for trial in trials])
+        rule = replace(self.settings.rule, **X.get("rule", {}))
+        racer.search = pi2.update(racer.search, samples, values, rule)
+        if (
+            self.settings.adapt_funnels
+            and racer.best is not previous
+            and np.isfinite(racer.best.cost)
+            and self.spent // self.size % X.get("every", 4) == 0
+        ):
+            best = racer.best
+            racer.candidate = best.candidate.adapted(best.margins, self.objective.level(best))
+            mean = best.parameters.copy()
+            mean[at.DELAYS] = 0
+            if X.get("follow", 0):
+                mean[[at.DEPTH, at.SAG, at.STRAIGHTNESS]] = 0
+            racer.search = racer.search._replace(mean=mean)
+            racer.best = replace(best, candidate=racer.candidate, parameters=mean)
+
+    def _filled(self, groups: list[_Group]) -> list[_Group]:
+        """A whole batch: the lanes that `groups` leave free try variations of them."""
+        if not (free := self.size - len(groups)):
+            return groups
+        deviation = self._opening.deviation(None)
+        more = np.bincount(np.arange(free) % len(groups))
+        return groups + [
+            (candidate, self._sample(pi2.Search(rows[0], deviation), count))
+            for (candidate, rows), count in zip(groups, more, strict=False)
+        ]
+
+    def _sample(self, search: pi2.Search, count: int) -> np.ndarray:
+        """In mirrored pairs, so that every direction is tried both ways."""
+        noise = self._random.standard_normal((-(-count // 2), len(search.mean)))
+        return pi2.sample(search, np.concatenate([noise, -noise])[:count])
+
+    def _shares(self, count: int) -> list[int]:
+        return np.bincount(np.arange(self.size) % count).tolist()
+
+    def _value(self, trial: Trial) -> float:
+        return self.objective.value(trial, self.spent / self.rollouts)
+
+    def _distinct(self, trials: list[Trial], count: int) -> list[Trial]:
+        """The best trial, then the best that went another way, and so on."""
+        trials = sorted(trials, key=self._value)
+        paths = np.nan_to_num(
+            [trial.margins[:, :: -(-self.problem.steps // 24)] for trial in trials]
+        )
+        free, chosen = np.isfinite([trial.cost for trial in trials]), []
+        free[0] = True
+        while free.any() and len(chosen) < max(count, 1):
+            best = int(free.argmax())
+            chosen.append(trials[best])
+            free &= (
+                abs(paths - paths[best]).max((1, 2))
+                > X.get("distinct", 0.25) * self.objective.length
+            )
+        return chosen

@@ -1,0 +1,73 @@
+"""The online objective: the cost, plus a penalty on missing margin that rises as learning goes on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stlguide.expressions.tape import Tape
+from stlguide.funnels.table import PredicateTable
+from stlguide.synthesis.learning import X
+from stlguide.synthesis.learning.candidate import Trial
+from stlguide.verify import cost_of, signals_of
+
+_CUBIC_WEIGHTS = (200, 5000)  # the paper's, first and last
+_LINEAR_WEIGHTS = (10, 300)  # in typical costs for a typical margin
+_FLOAT32_ERROR = 2e-5  # of a typical margin
+
+
+class Objective:
+    def __init__(self, table: PredicateTable, penalty: str) -> None:
+        self.table, self.problem, self._penalty = table, table.problem, penalty
+        system = self.problem.system
+        self._limits = Tape(system.signals, system.saturation.others)
+        self.length = table.typical_margin()
+        # Margin beyond the required, which a rollout in float32 needs for its replay to pass.
+        self.safety = _FLOAT32_ERROR * self.length
+        self.least_lift = 2 * self.safety
+        self._typical_cost = 1.0
+
+    def score(self, states: np.ndarray, inputs: np.ndarray) -> tuple[Sequence, ...]:
+        """Each rollout's cost, robustness, broken limits and margins; the worst if not finite."""
+        with np.errstate(all="ignore"):
+            signals = signals_of(self.problem, states, inputs)
+            margins = self.table.tape.stacked(*signals.values())
+            robustness = self.table.read(margins).robustness
+            cost = cost_of(self.problem, signals) if self.problem.cost else -robustness
+            slacks = self._limits.stacked(*signals.values()).min(-1)
+            broken = np.maximum(-slacks, 0).sum(0)
+            failed = ~np.isfinite(states.sum((1, 2)) + inputs.sum((1, 2)) + broken) | np.isnan(cost)
+        return (
+            np.where(failed, np.inf, cost).tolist(),
+            np.where(failed, -np.inf, robustness).tolist(),
+            np.where(failed, np.inf, broken).tolist(),
+            list(margins.swapaxes(0, 1)),
+        )
+
+    def calibrate(self, trials: Sequence[Trial]) -> None:
+        """Scale the penalty to the costs of the first rollouts."""
+        costs = [abs(trial.cost) for trial in trials if np.isfinite(trial.cost)]
+        typical = float(np.median(costs)) if costs and self.problem.cost else self.length
+        self._typical_cost = typical or max(costs, default=0.0) or 1.0
+
+    def shortfall(self, trial: Trial) -> float:
+        missing = self.problem.min_robustness + self.safety - trial.robustness
+        return max(missing, 0) + trial.broken
+
+    def rank(self, trial: Trial) -> tuple[float, float]:
+        """A key that sorts the better of two trials first."""
+        return self.shortfall(trial), trial.cost
+
+    def value(self, trial: Trial, progress: float) -> float:
+        """What PI2 minimises when the share `progress` of the budget is spent."""
+        shortfall = self.shortfall(trial)
+        if self._penalty == "cubic":
+            first, last = _CUBIC_WEIGHTS
+            return trial.cost + (first + (last - first) * progress) * min(shortfall, 1e50) ** 3
+        first, last = X.get("pen", _LINEAR_WEIGHTS)
+        weight = first * (last / first) ** progress * self._typical_cost / self.length
+        return trial.cost + weight * shortfall
+
+    def level(self, trial: Trial) -> float:
+        """The margin for funnels to ask for next: with no cost, as much as has been reached."""
+        least = self.problem.min_robustness
+        return least if self.problem.cost else max(least, trial.robustness)
