@@ -103,7 +103,7 @@ def test_the_default_solve_loads_no_heavy_library():
 
 def test_ctrl_c_at_the_progress_bar_keeps_the_best_plan():
     screen, terminal = pty.openpty()
-    line = "solve paper-a.toml --method pi2 --rollouts 100000000".split()
+    line = ["solve", "paper-a.toml", "--method", "pi2", "--rollouts", "100000000"]
     with subprocess.Popen(
         [sys.executable, "-m", "stlguide", *line],
         stdout=subprocess.PIPE,

@@ -21,7 +21,7 @@ def browser():
         pytest.skip("needs Chromium and chromedriver on the PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = program
-    quiet = "gpu quic sync background-networking component-update dev-shm-usage".split()
+    quiet = ["gpu", "quic", "sync", "background-networking", "component-update", "dev-shm-usage"]
     for flag in [
         "headless",
         "no-first-run",

@@ -118,7 +118,8 @@ def _status(now: "Progress") -> str:
     if not math.isfinite(now.robustness):
         return now.stage
     cost = f", cost {now.cost:.5g}" if now.cost else ""
-    return f"{now.stage}: {'solved' if now.solved else 'not yet'}, robustness {now.robustness:.4g}{cost}"
+    verdict = "solved" if now.solved else "not yet"
+    return f"{now.stage}: {verdict}, robustness {now.robustness:.4g}{cost}"
 
 
 def _in_words(record: "Record") -> str:

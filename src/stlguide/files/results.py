@@ -31,7 +31,7 @@ def save(solution: Solution, folder: str | PathLike[str]) -> None:
     for stale in (summary, drawing, report):
         stale.unlink(missing_ok=True)
     write_atomically(trajectory, trajectory_csv(solution))
-    solution.policy.save(controller)  # type: ignore[attr-defined]
+    solution.policy.save(controller)
     write_atomically(summary, json.dumps(_plain(summary_of(solution)), indent=2) + "\n")
     write_atomically(drawing, picture(solution))
     save_report(solution, report)

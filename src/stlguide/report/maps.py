@@ -90,7 +90,7 @@ class _View:
             self.place_label(name, self.panel.pixels(loop.real, loop.imag), colour)
 
     def place_label(self, name: str, outline: np.ndarray, colour: str) -> None:
-        """Inside its region, above it or below it: clear of other labels and, if it can, of paths."""
+        """In its region, above or below it: clear of other labels and, if it can be, of paths."""
         width, height, half = self.panel.width, self.panel.height, LETTER * 5.5 * len(name) + 2
         outline = outline.clip(0, (width, height))
         (left, top), (right, bottom) = outline.min(0), outline.max(0)

@@ -23,7 +23,7 @@ def sample(field: Field, boxes: np.ndarray, count: int) -> tuple[np.ndarray, np.
 
 
 def enclose(field: Field, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Shrink each box around the region, even one thinner than the grid; and whether it is there."""
+    """Shrink each box around the region, even one thinner than the grid, and say if it is there."""
     rows = np.arange(len(boxes))
     for _ in range(_ZOOMS):
         lines, values = sample(field, boxes, _SEARCH_POINTS)
@@ -46,7 +46,7 @@ def enclose(field: Field, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def trace(field: Field, boxes: np.ndarray, count: int) -> list[list[np.ndarray]]:
-    """For each frame, closed loops of complex points. A region is cut off at the edge of its box."""
+    """For each frame, closed loops of complex points. A region is cut off where its box ends."""
     lines, values = sample(field, boxes, count)
     lines = np.pad(lines, ((0, 0), (0, 0), (1, 1)), mode="edge")
     inside = np.pad(values >= 0, ((0, 0), (1, 1), (1, 1)))

@@ -110,8 +110,8 @@ def _sections(record: Record) -> str:
             ),
             section(
                 "Subformulas",
-                "Robustness, were each judged from that time on: green holds, red fails and "
-                "white depends on what lies past the last sample. The dotted line is the best case.",
+                "Robustness, were each judged from that time on: green holds, red fails, and "
+                "white depends on what lies past the last sample. Dotted is the best case.",
                 charts.subformula_panels(record, _WIDE, _MOST_CHARTS),
                 "wide",
             ),
