@@ -3,12 +3,15 @@
 import reprlib
 from collections.abc import Collection, Mapping
 from numbers import Real
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 from stlguide.errors import InputError, unknown
 
 
 def described(value: Any) -> str:
+    if isinstance(value, FunctionType):
+        return "a function; wrap it in stlguide.predicate or stlguide.expression"
     return f"the text {reprlib.repr(value)}" if isinstance(value, str) else reprlib.repr(value)
 
 
@@ -17,7 +20,7 @@ def as_number(value: Any) -> float:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError(f"expected a number, not {described(value)}")
-    if not abs(value) < 1e308:
+    if not abs(cast(float, value)) < 1e308:
         raise InputError(f"expected a finite number, not {described(value)}")
     return float(value)
 

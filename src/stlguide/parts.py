@@ -58,7 +58,7 @@ class Uncertainty:
 
 def read_cost(given: Any, scope: Scope) -> Cost | None:
     """A `Cost`, a table of its fields, or the running cost alone."""
-    if isinstance(given, str | Expr):
+    if isinstance(given, str | Expr) or callable(given):
         given = {"running": given}
     with located("cost"):
         table = vars(given) if isinstance(given, Cost) else as_table(given, vars(Cost()))

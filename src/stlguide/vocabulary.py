@@ -6,7 +6,7 @@ from itertools import pairwise
 from numbers import Real
 from typing import Any
 
-from stlguide.entries import as_number, described
+from stlguide.entries import as_number, as_table, described
 from stlguide.errors import InputError, located
 from stlguide.expressions.tree import TIME, Expr, number
 from stlguide.stl.parser import Scope, Value
@@ -22,14 +22,20 @@ def parse(text: str, definitions: Definitions | None = None) -> Formula:
     return as_formula(text, scope_of((), definitions or {}, strict=False))
 
 
-def scope_of(signals: Collection[str], definitions: Definitions, *, strict: bool = True) -> Scope:
-    """The meaning of each name. Definitions may be text, and may use one another in any order."""
+def scope_of(
+    signals: Collection[str], definitions: Definitions, *, strict: bool = True, shadow: bool = False
+) -> Scope:
+    """The meaning of each name. Definitions may be text, and may use one another in any order.
+
+    With `shadow` a definition hides a signal of its name, as it should a stray column of a log.
+    """
+    with located("define"):
+        as_table(definitions)
     resolved: dict[str, Value] = {}
-    # A name that is still to be defined must not be taken for an operator, so all are listed.
-    scope = Scope(dict.fromkeys([*signals, *definitions]), resolved, _REGIONS, strict)
+    scope = Scope(signals, resolved, _REGIONS, strict)
     for name in _in_order_of_use(definitions):
         with located(f"define.{name}"):
-            if name in signals or name in (TIME, *CONSTANT_WORDS):
+            if (name in signals and not shadow) or name in (TIME, *CONSTANT_WORDS):
                 raise InputError(f"the name {name!r} is taken by a signal or a constant")
             value = definitions[name]
             if isinstance(value, str):
@@ -40,7 +46,6 @@ def scope_of(signals: Collection[str], definitions: Definitions, *, strict: bool
                 value = Named(value, name)
             resolved[name] = value
     scope.definitions = {name: resolved[name] for name in definitions}
-    scope.signals = dict.fromkeys(signals)
     return scope
 
 

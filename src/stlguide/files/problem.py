@@ -72,6 +72,16 @@ def loads(text: str, overrides: Table | None = None) -> Problem:
     )
 
 
+def load_task(path: str | PathLike[str]) -> tuple[Any, Table]:
+    """For checking: the problem and its definitions. A file with no system gives just its task."""
+    with located(str(path)):
+        document = read_document(text := read_text(path))
+        if "system" not in document:
+            return document.get("task"), document.get("define", {})
+        problem = loads(text)
+        return problem, problem.definitions
+
+
 def read_text(path: str | PathLike[str]) -> str:
     with open(path, encoding="utf-8-sig") as file:
         try:
@@ -95,8 +105,6 @@ def read_document(text: str) -> dict[str, Any]:
             f"version: this stlguide reads version {VERSION}, not {described(version)}"
         )
     as_table(document, _KEYS)
-    with located("define"):
-        as_table(document.get("define", {}))
     _check_placement(document)
     return document
 
@@ -117,9 +125,10 @@ def _check_placement(document: Table) -> None:
 
 def _override(document: dict[str, Any], key: str, value: Any) -> None:
     *tables, last = ("system." + key if key.partition(".")[0] in _SYSTEM_KEYS else key).split(".")
-    if (tables or [last])[0] not in _KEYS:
-        known = [*_KEYS, *(f"define.{name}" for name in document.get("define", {}))]
-        raise unknown("key", key, known)
+    if (first := (tables or [last])[0]) not in _KEYS:
+        if first in as_table(document.get("define", {})):
+            raise InputError(f"a definition is changed as define.{first}")
+        raise unknown("key", first, [*_KEYS, *_SYSTEM_KEYS])
     for name in tables:
         document = document.setdefault(name, {})
         as_table(document)

@@ -1,8 +1,8 @@
 """Exact robustness and truth, as bounds over all that could follow the last sample."""
 
 import math
-import operator
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from typing import Any
@@ -12,12 +12,12 @@ import numpy as np
 from stlguide.expressions.tape import Tape, array_functions
 from stlguide.expressions.tree import TIME, Expr, names
 from stlguide.stl import tree
-from stlguide.stl.timeline import Array, Timeline, namespace
+from stlguide.stl.folds import Array, namespace
+from stlguide.stl.timeline import Timeline, as_timeline
 from stlguide.stl.tree import Comparison, Formula
 
 Bounds = tuple[Array, Array]  # lower and upper; one object twice where nothing is unknown
-_HOLDS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
-_HOLDS |= {"==": operator.eq, "!=": operator.ne}
+TINY = sys.float_info.min
 _functions = cache(array_functions)
 
 
@@ -39,13 +39,25 @@ class Verdict:
 
 
 @lru_cache(maxsize=4096)
-def tape_of(*outputs: Expr) -> Tape:
-    return Tape(names(*outputs), outputs)
+def tape_of(left: Expr, op: str, right: Expr) -> Tape:
+    """The margin of a comparison."""
+    margin = Comparison(left, op, right).margin
+    return Tape(names(margin), [margin])
 
 
 def negated(bounds: Bounds) -> Bounds:
     lower = -bounds[1]
     return lower, lower if bounds[0] is bounds[1] else -bounds[0]
+
+
+def over_window(
+    operators: Any, node: tree.Temporal, operands: Sequence[Array], unseen: Any, count: int
+) -> Array:
+    """Apply a temporal operator with the `minimum`, `maximum` and `until` of a timeline."""
+    if isinstance(node, tree.Until):
+        return operators.until(*operands, node.window, unseen, node.inclusive, count)
+    extreme = operators.minimum if isinstance(node, tree.Always) else operators.maximum
+    return extreme(*operands, node.window, unseen, count)
 
 
 class Robustness:
@@ -56,7 +68,14 @@ class Robustness:
         self.xp = namespace(*signals.values())
         self.least, self.most = self.xp.minimum, self.xp.maximum
         self.operators: Any = timeline
+        self.functions = _functions(self.xp)
         self._named: dict[tuple[int, int], Bounds] = {}
+
+    def lower(self, formula: Formula) -> Array:
+        """The lower bound at the first sample, in the shape of the batch."""
+        batch = np.broadcast_shapes(*(values.shape[:-1] for values in self.signals.values()))
+        with np.errstate(all="ignore"):
+            return self.xp.broadcast_to(self.bounds(formula, 1)[0][..., 0], batch)
 
     def bounds(self, node: Formula, count: int) -> Bounds:
         """The bounds at the first `count` samples. Later samples cost nothing unless needed."""
@@ -85,12 +104,7 @@ class Robustness:
 
     def temporal(self, node: tree.Temporal, operands: list[Bounds], count: int) -> Bounds:
         def bound(side: int, unseen: float) -> Array:
-            values = [operand[side] for operand in operands]
-            if isinstance(node, tree.Until):
-                return self.operators.until(*values, node.window, unseen, node.inclusive, count)
-            always = isinstance(node, tree.Always)
-            extreme = self.operators.minimum if always else self.operators.maximum
-            return extreme(*values, node.window, unseen, count)
+            return over_window(self.operators, node, [o[side] for o in operands], unseen, count)
 
         lower = bound(0, -math.inf)
         exact = all(low is high for low, high in operands)
@@ -99,14 +113,13 @@ class Robustness:
         return lower, bound(1, math.inf)
 
     def comparison(self, node: Comparison, count: int) -> Bounds:
-        (margin,) = self.values(count, node.margin)
+        margin = self.margin(node, count)
         return margin, margin
 
-    def values(self, count: int, *expressions: Expr) -> list[Array]:
-        """Each expression at the first `count` samples."""
-        tape, xp = tape_of(*expressions), self.xp
-        results = tape.run(_functions(xp), [self._signal(name, count) for name in tape.inputs])
-        return [xp.full(count, value) if isinstance(value, float) else value for value in results]
+    def margin(self, node: Comparison, count: int) -> Array:
+        tape = tape_of(node.left, node.op, node.right)
+        (margin,) = tape.run(self.functions, [self._signal(name, count) for name in tape.inputs])
+        return self.xp.full(count, margin) if isinstance(margin, float) else margin
 
     def _signal(self, name: str, count: int) -> Array:
         if name == TIME and name not in self.signals:
@@ -114,27 +127,28 @@ class Robustness:
         return self.signals[name][..., :count]
 
 
-class Tolerant(Robustness):
-    """A comparison with no value, such as `log(x) > 0` at x < 0, is unknown at that sample."""
+class Decisive(Robustness):
+    """Robustness whose sign is the truth, on NumPy.
+
+    A margin of zero becomes +-TINY, as the comparison holds or not; `plain` undoes that. One with
+    no value, such as that of `log(x) > 0` at x < 0, is unknown at that sample.
+    """
 
     def comparison(self, node: Comparison, count: int) -> Bounds:
-        (margin,) = self.values(count, node.margin)
-        return _unknown_where(np.isnan(margin), margin)
+        margin = self.margin(node, count)
+        if not margin.all():
+            margin = np.where(margin == 0, at_zero(node), margin.astype(float))
+        if not np.isnan(margin.min(initial=0)):
+            return margin, margin
+        return np.fmax(margin, -np.inf), np.fmin(margin, np.inf)
 
 
-class Truth(Robustness):
-    """A comparison scores 1 where it holds and -1 where not, so the sign is never in doubt."""
-
-    def comparison(self, node: Comparison, count: int) -> Bounds:
-        left, right, margin = self.values(count, node.left, node.right, node.margin)
-        signs = np.where(_HOLDS[node.op](left, right), np.float32(1), np.float32(-1))
-        return _unknown_where(np.isnan(margin), signs)
+def at_zero(node: Comparison) -> float:
+    return TINY if node.op in ("<=", ">=", "==") else -TINY
 
 
-def _unknown_where(unknown: np.ndarray, values: np.ndarray) -> Bounds:
-    if not unknown.any():
-        return values, values
-    return np.where(unknown, -np.inf, values), np.where(unknown, np.inf, values)
+def plain(decisive: Any) -> np.ndarray:
+    return np.where(np.abs(decisive) == TINY, 0.0, decisive)
 
 
 def _joined(pick: Callable, a: Bounds, b: Bounds) -> Bounds:
@@ -148,7 +162,7 @@ def evaluate(formula: Formula, signals: Mapping[str, np.ndarray], times: Any) ->
     Signals have time on the last axis and broadcast over the others. A NaN that reaches the result
     makes it inconclusive; on a recorded timeline only the comparison that gave it is unknown.
     """
-    timeline = times if isinstance(times, Timeline) else Timeline(times)
+    timeline = as_timeline(times)
     batch = np.broadcast_shapes(*{values.shape[:-1] for values in signals.values()})
 
     def at_start(semantics: type[Robustness]) -> np.ndarray:
@@ -156,25 +170,18 @@ def evaluate(formula: Formula, signals: Mapping[str, np.ndarray], times: Any) ->
         with np.errstate(all="ignore"):
             lower, upper = semantics(signals, timeline).bounds(formula, 1)
         result[0], result[1] = lower[..., 0], upper[..., 0]
-        return result + 0.0  # no negative zero
+        return result
 
-    bounds = at_start(Robustness)
-    if timeline.recorded and np.isnan(bounds).any():
-        bounds = at_start(Tolerant)
-    # Only at zero does the sign of robustness leave the truth open.
-    signs = bounds if bounds.all() else np.where(bounds == 0, at_start(Truth), bounds)
-    if (lost := np.isnan(bounds).any(0)).any():
-        bounds[0], bounds[1] = (
-            _unknown_where(lost, bounds[0])[0],
-            _unknown_where(lost, bounds[1])[1],
-        )
-    return Verdict(bounds[0], bounds[1], (signs[0] > 0) & ~lost, (signs[1] < 0) & ~lost)
+    bounds = signs = at_start(Robustness)
+    if not np.abs(bounds).min(initial=1) > 0:  # the sign is in doubt only at zero and NaN
+        lost = np.isnan(bounds).any(0) & (not timeline.recorded)
+        signs = at_start(Decisive)
+        signs[0], signs[1] = np.where(lost, -np.inf, signs[0]), np.where(lost, np.inf, signs[1])
+        bounds = plain(signs)
+    return Verdict(bounds[0], bounds[1], signs[0] > 0, signs[1] < 0)
 
 
 def lower_bound(formula: Formula, signals: Mapping[str, Array], times: Any) -> Array:
     """The lower bound at the first sample, or -inf for NaN. Works inside `jax.jit`."""
-    semantics = Robustness(signals, times if isinstance(times, Timeline) else Timeline(times))
-    xp, batch = semantics.xp, np.broadcast_shapes(*(v.shape[:-1] for v in signals.values()))
-    with np.errstate(all="ignore"):
-        lower = semantics.bounds(formula, 1)[0][..., 0]
-    return xp.broadcast_to(xp.where(xp.isnan(lower), -math.inf, lower), batch)
+    lower = Robustness(signals, as_timeline(times)).lower(formula)
+    return namespace(lower).fmax(lower, -math.inf)

@@ -1,21 +1,19 @@
 """Time stamps, the samples that a window selects, and the temporal operators over them.
 
 Values have time on the last axis and any batch axes before it. They may be NumPy or JAX arrays;
-the stamps are always concrete. An operator takes O(n log w) for windows of w samples: it doubles
-a table of folds over 1, 2, 4, ... samples and joins two overlapping entries for each window.
+the stamps are always concrete. An operator takes O(n log w) for windows of w samples.
 """
 
 import math
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
 
+from stlguide.stl.folds import Array, Join, Parts, gather, namespace, slide
 from stlguide.stl.tree import Window
 
-Array = Any  # of NumPy or JAX
-Parts = tuple[Array, ...]
-Join = Callable[[Parts, Parts], Parts]  # of an earlier and a later stretch of samples
 Span = tuple[np.ndarray, np.ndarray]
 
 ROUNDING = 1e-9
@@ -56,6 +54,13 @@ class Timeline:
         even = self.size > 1 and drift.max() - drift.min() <= self._resolution + ROUNDING * dt
         self.dt = dt if even else None
         self._spans: dict[Window, Span] = {}
+
+    def part(self, start: int, stop: int) -> "Timeline":
+        """The samples from `start` up to `stop`, with the same grid and tolerance."""
+        part = copy(self)
+        part.times, part._spans = self.times[start:stop], {}
+        part.size = len(part.times)
+        return part
 
     def span(self, window: Window, count: int | None = None) -> Span:
         """The first and last index, both included, in each sample's window.
@@ -118,37 +123,35 @@ class Timeline:
         unseen: Any,
         inclusive: bool = True,
         count: int | None = None,
+        *,
+        soft: tuple[Callable, Callable] | None = None,
     ) -> Array:
-        """The best, over each window, of `right` there and `left` from now until there."""
+        """The best, over each window, of `right` there and `left` from now until there.
+
+        `soft` are functions of two arrays to use in place of the minimum and the maximum.
+        """
         xp, count = namespace(left, right), count or self.size
+        least, most = soft or (xp.minimum, xp.maximum)
         left, right = xp.broadcast_arrays(left, right)
 
-        def join(early: Parts, late: Parts) -> Parts:
-            return xp.minimum(early[0], late[0]), xp.maximum(
-                early[1], xp.minimum(early[0], late[1])
-            )
-
-        parts = left, xp.minimum(left, right) if inclusive else right
-        met = self.fold(parts, join, (math.inf, -math.inf), window, unseen, count)[1]
-        held = self.before(left, xp.minimum, window, count)
-        return met if held is None else xp.minimum(held, met)
-
-    def before(
-        self, values: Array, least: Callable, window: Window, count: int, *, overlap: bool = True
-    ) -> Array | None:
-        """The `least` of the values from each sample until its window opens, if that is later."""
-
-        def join(early: Parts, late: Parts) -> Parts:
+        def hold(early: Parts, late: Parts) -> Parts:
             return (least(early[0], late[0]),)
 
-        if offsets := self._offsets(window):
-            if offsets[0] == 0:
-                return None
-            return _slide((values,), join, (math.inf,), 0, offsets[0] - 1, count, overlap)[0]
-        if window.low == 0:
-            return None
-        first, last = np.arange(count), self.span(window, count)[0] - 1
-        return _gather((values,), join, (math.inf,), math.inf, first, last, overlap)[0]
+        def meet(early: Parts, late: Parts) -> Parts:
+            """Over a stretch: the least of `left`, and the until that starts and ends in it."""
+            return *hold(early, late), most(early[1], least(early[0], late[1]))
+
+        parts, neutral = (left, least(left, right) if inclusive else right), (math.inf, -math.inf)
+        met = self.fold(parts, meet, neutral, window, unseen, count, overlap=not soft)[1]
+        offsets = self._offsets(window)
+        if (offsets[0] if offsets else window.low) == 0:
+            return met
+        if offsets:  # `left` must also hold before the window opens
+            (held,) = slide((left,), hold, neutral[:1], None, 0, offsets[0] - 1, count, not soft)
+        else:
+            span = np.arange(count), self.span(window, count)[0] - 1
+            (held,) = gather((left,), hold, neutral[:1], unseen, *span, not soft)
+        return least(held, met)
 
     def fold(
         self,
@@ -163,12 +166,12 @@ class Timeline:
     ) -> Parts:
         """Join the samples of each window. Unless `overlap`, each sample enters exactly once."""
         if (offsets := self._sliding(window)) is not None:
-            past = neutral if window.high == math.inf else (unseen,) * len(parts)
-            return _slide(parts, join, past, *offsets, count, overlap)
+            past = None if window.high == math.inf else unseen
+            return slide(parts, join, neutral, past, *offsets, count, overlap)
         first, last = self.span(window, count)
         if self.recorded and (empty := first > last).any():
             first, last = np.where(empty, self.size, first), np.where(empty, self.size, last)
-        return _gather(parts, join, neutral, unseen, first, last, overlap)
+        return gather(parts, join, neutral, unseen, first, last, overlap)
 
     def _extreme(self, values: Array, window: Window, unseen: Any, count: int, name: str) -> Array:
         xp = namespace(values)
@@ -208,89 +211,5 @@ class Timeline:
         return None if self.recorded and window.high == math.inf and offsets[0] else offsets
 
 
-def namespace(*arrays: Any) -> Any:
-    """`jax.numpy` if any of the arrays is JAX's, else `numpy`."""
-    for array in arrays:
-        if not isinstance(array, np.ndarray) and hasattr(array, "__array_namespace__"):
-            return array.__array_namespace__()
-    return np
-
-
-def _extended(part: Array, length: int, filler: Any) -> Array:
-    missing = length - part.shape[-1]
-    if missing <= 0:
-        return part[..., :length]
-    xp = namespace(part)
-    return xp.concatenate([part, xp.full((*part.shape[:-1], missing), filler, part.dtype)], axis=-1)
-
-
-def _cut(parts: Parts, index: Any) -> Parts:
-    return tuple([part[..., index] for part in parts])
-
-
-def _slide(
-    parts: Parts, join: Join, past: Parts, first: int, last: int, count: int, overlap: bool
-) -> Parts:
-    """Fold the samples from `first` to `last` ahead, with slices alone."""
-    width, covered = last - first + 1, 1
-    table = tuple(
-        _extended(part[..., first:], count + width - 1, filler)
-        for part, filler in zip(parts, past, strict=True)
-    )
-    if overlap:
-        while covered < width:
-            shift = min(covered, width - covered)
-            table = join(_cut(table, slice(-shift)), _cut(table, slice(shift, None)))
-            covered += shift
-        return table
-    result: Parts = ()
-    while True:  # one entry for each binary digit of the width
-        if width & covered:
-            entry = _cut(table, slice(width % covered, width % covered + count))
-            result = join(result, entry) if result else entry
-        if 2 * covered > width:
-            return result
-        table = join(_cut(table, slice(-covered)), _cut(table, slice(covered, None)))
-        covered *= 2
-
-
-def _gather(
-    parts: Parts,
-    join: Join,
-    neutral: Parts,
-    unseen: Any,
-    first: np.ndarray,
-    last: np.ndarray,
-    overlap: bool,
-) -> Parts:
-    """Fold the samples from index `first` to `last`; the one past the end is `unseen`."""
-    xp, width = namespace(*parts), np.maximum(last - first + 1, 0)
-    table = tuple(_extended(part, max(int(last.max()) + 1, 1), unseen) for part in parts)
-    result = tuple(
-        xp.full((*part.shape[:-1], len(first)), value, part.dtype)
-        for part, value in zip(parts, neutral, strict=True)
-    )
-    covered, widest = 1, width.max()
-    while covered <= widest:
-        if covered > 1:
-            half = covered // 2
-            table = join(_cut(table, slice(-half)), _cut(table, slice(half, None)))
-        chosen = np.flatnonzero(
-            (width >= covered) & (width < 2 * covered) if overlap else width & covered
-        )
-        if chosen.size:
-            if overlap:
-                folded = join(_cut(table, first[chosen]), _cut(table, last[chosen] - (covered - 1)))
-            else:
-                entry = _cut(table, first[chosen] + width[chosen] % covered)
-                folded = join(_cut(result, chosen), entry)
-            result = tuple(_put(old, chosen, new) for old, new in zip(result, folded, strict=True))
-        covered *= 2
-    return result
-
-
-def _put(array: Array, index: np.ndarray, values: Array) -> Array:
-    if not isinstance(array, np.ndarray):
-        return array.at[..., index].set(values)
-    array[..., index] = values
-    return array
+def as_timeline(times: Any) -> Timeline:
+    return times if isinstance(times, Timeline) else Timeline(times)

@@ -1,0 +1,200 @@
+"""A trace from a file, a data frame or arrays: checked time stamps, and the signals by name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from stlguide.entries import as_number, described
+from stlguide.errors import InputError, located
+from stlguide.expressions.tree import TIME
+from stlguide.files.columns import Columns, seconds_in_unit
+from stlguide.stl.timeline import Timeline
+
+# Seconds from 1970 to 2001 and to 2096. A clock that starts between them gives away its unit.
+_EPOCHS = (1e9, 4e9)
+
+
+@dataclass(frozen=True)
+class Trace:
+    timeline: Timeline
+    signals: dict[str, np.ndarray]  # time on the last axis; `t` counts from the first sample
+    rows: np.ndarray | None = None  # of each sample, if it came from a file
+
+    def place(self, sample: int) -> str:
+        return _place(sample, self.rows)
+
+
+class Source:
+    """Where a trace comes from. Its `columns` are known before any is read.
+
+    `time` is the name of the time column, or the stamps. `dt` spaces samples that have no stamps.
+    """
+
+    def __init__(self, given: Any, time: Any = None, dt: float | None = None) -> None:
+        self._time, self._dt, self._file = time, dt, None
+        if isinstance(given, str | PathLike):
+            from stlguide.files.trace_file import TraceFile
+
+            self._file = TraceFile(given, time if isinstance(time, str) else None)
+            self.columns = self._file.columns
+        else:
+            self._table = _as_table(given)
+            self.columns = Columns(str(key) for key, _ in self._table)
+
+    def read(self, names: Sequence[str], time_scale: float | None = None) -> Trace:
+        """The signals called `names`. Time is multiplied by `time_scale`."""
+        columns, time = self.columns, None
+        if self._file or isinstance(self._time, str):
+            time = columns.find_time(self._time if isinstance(self._time, str) else None)
+        elif self._time is None and (self._dt is None or columns.times()):
+            if not columns.times():
+                raise InputError("no column is called t or time; pass time= or dt=")
+            time = columns.find_time()
+        # `t` is time, unless another column was chosen as time and one is called exactly that.
+        own_t = time is not None and TIME in columns.headings
+        places = {name: columns.find(name) for name in names if name != TIME or own_t}
+        _check_distinct({n: p for n, p in places.items() if p != time}, columns)
+        wanted = [place for place in places.values() if place != time]
+
+        rows = None
+        if self._file and time is not None:
+            (stamps, *arrays), rows = self._file.read(time, wanted)
+        else:
+            arrays = [_as_numbers(self._table[p][1], columns.headings[p]) for p in wanted]
+            stamps = self._stamps(time, arrays)
+        heading = "" if time is None else columns.headings[time]
+        stamps = _in_formula_units(stamps, heading, time_scale)
+        _check_stamps(stamps, rows)
+        for place, values in zip(wanted, arrays, strict=True):
+            _check_values(values, columns.headings[place], len(stamps), rows)
+        try:
+            np.broadcast_shapes(*{values.shape for values in arrays})
+        except ValueError:
+            shapes = ", ".join(str(values.shape) for values in arrays)
+            raise InputError(f"the signals have different batch shapes: {shapes}") from None
+
+        timeline = Timeline(stamps, recorded=True)
+        elapsed = timeline.times - timeline.times[0] if timeline.times[0] else timeline.times
+        read = dict(zip(wanted, arrays, strict=True))
+        signals = {TIME: elapsed} | {name: read.get(p, elapsed) for name, p in places.items()}
+        return Trace(timeline, signals, rows)
+
+    def _stamps(self, time: int | None, arrays: list[np.ndarray]) -> np.ndarray:
+        if time is None and self._time is None:
+            with located("dt"):
+                if not (dt := as_number(self._dt)) > 0:
+                    raise InputError(f"must be positive, not {dt:g}")
+            return np.arange(np.shape((arrays or [self._table[0][1]])[0])[-1]) * dt
+        given = self._time if time is None else self._table[time][1]
+        zoned = getattr(getattr(given, "dtype", None), "tz", None)  # pandas would give objects
+        stamps = np.asarray(given, "datetime64[ns]" if zoned else None)
+        if stamps.dtype.kind in "OUS" and stamps.ndim == 1 and stamps.size:
+            import pyarrow as pa
+
+            from stlguide.files.cells import Cells
+
+            cells, texts = Cells(), pa.array(list(map(str, stamps)))
+            stamps = cells.stamps(texts, "time", np.arange(len(stamps)))
+            cells.check_marks()
+        if stamps.ndim > 1 and stamps.size:
+            each = stamps.reshape(-1, stamps.shape[-1])
+            if (each != each[0]).any():
+                raise InputError(
+                    "the traces of a batch share their time stamps; check these singly"
+                )
+            stamps = each[0]
+        if stamps.ndim != 1 or not stamps.size or stamps.dtype.kind not in "iufmM":
+            raise InputError(f"time must be a list of one or more stamps, not {described(given)}")
+        return stamps
+
+
+def _as_table(given: Any) -> list[tuple[Any, Any]]:
+    """The named columns of a mapping, a structured array, or a pandas, Polars or Arrow table."""
+    if isinstance(given, Mapping):
+        table = list(given.items())
+    elif hasattr(given, "index") and hasattr(given, "iloc") and hasattr(given, "columns"):
+        table = list(given.items())
+        dated = given.index.dtype.kind in "mM" and not Columns(map(str, given.columns)).times()
+        if dated or (given.index.name is not None and given.index.name not in given.columns):
+            table.append((TIME if dated else given.index.name, given.index))
+    else:
+        keys = given.dtype.names if isinstance(given, np.ndarray) else getattr(given, "columns", ())
+        table = [(key, given[key]) for key in getattr(given, "column_names", keys) or ()]
+    if not table:
+        kinds = "a file name, a data frame, or a dictionary of arrays by name"
+        raise InputError(f"a trace is {kinds}, not {described(given)}")
+    return table
+
+
+def _as_numbers(column: Any, heading: str) -> np.ndarray:
+    try:
+        if isinstance(column, np.ma.MaskedArray):
+            column = np.ma.filled(column.astype(float), np.nan)
+        if np.iscomplexobj(column):
+            raise TypeError("complex values")
+        values = np.asarray(column, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{heading!r} is not an array of numbers: {error}") from None
+    if not values.ndim:
+        raise InputError(f"{heading!r} is a single number; a fixed one belongs in definitions")
+    return values
+
+
+def _in_formula_units(stamps: np.ndarray, heading: str, scale: float | None) -> np.ndarray:
+    with located("time scale"):
+        if scale is not None and not as_number(scale) > 0:
+            raise InputError(f"must be positive, not {scale:g}")
+    if stamps.dtype.kind in "mM":
+        return (stamps - stamps[0]) / np.timedelta64(1, "s") * (scale or 1)
+    if scale is None:
+        unit, start = seconds_in_unit(heading), float(stamps[0])
+        epochs = (u for u in (1e-3, 1e-6, 1e-9) if _EPOCHS[0] <= start * u < _EPOCHS[1])
+        scale = next(epochs, 1.0)
+        if unit not in (None, scale):
+            raise InputError(
+                f"the unit of the formula's intervals is ambiguous, since time is {heading!r}: "
+                f"use --time-scale {unit:g} if they are in seconds, or 1 if in the column's unit"
+            )
+    if stamps.dtype.kind in "iu":
+        stamps = stamps.astype(np.int64)
+        stamps = (stamps - stamps[0]).astype(float)  # exact, though a clock in ns has 19 digits
+    return stamps if scale == 1 else stamps * scale
+
+
+def _check_distinct(places: Mapping[str, int], columns: Columns) -> None:
+    seen: dict[int, str] = {}
+    for name, place in places.items():
+        if (other := seen.setdefault(place, name)) != name and other.lower() == name.lower():
+            heading = columns.headings[place]
+            raise InputError(f"{other!r} and {name!r} would both mean the column {heading!r}")
+
+
+def _place(sample: int, rows: np.ndarray | None) -> str:
+    return f"sample {sample}" if rows is None else f"row {rows[sample]}"
+
+
+def _check_stamps(stamps: np.ndarray, rows: np.ndarray | None) -> None:
+    rising = stamps[1:] > stamps[:-1]
+    if rising.all() and np.isfinite(float(stamps[-1]) - float(stamps[0])):
+        return
+    if rising.all() or not np.isfinite(stamps).all():
+        raise InputError(f"{_place(int(np.isfinite(stamps).argmin()), rows)}: time is not finite")
+    sample = int(rising.argmin()) + 1
+    back = stamps[sample - 1] - stamps[sample]
+    fault = f"runs backwards, by {back:g}" if back else "repeats that of the sample before"
+    raise InputError(f"{_place(sample, rows)}: time {fault}")
+
+
+def _check_values(values: np.ndarray, heading: str, size: int, rows: np.ndarray | None) -> None:
+    if values.shape[-1] != size:
+        raise InputError(
+            f"{heading!r} has shape {values.shape}, but there are {size} time stamps; "
+            "time goes on the last axis"
+        )
+    if values.size and np.isnan(values.min()):
+        *trace, sample = map(int, np.unravel_index(np.isnan(values).argmax(), values.shape))
+        which = f"trace {', '.join(map(str, trace))}, " if trace else ""
+        raise InputError(f"{which}{_place(sample, rows)}: {heading!r} is NaN")

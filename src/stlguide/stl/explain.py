@@ -1,0 +1,202 @@
+"""Why a trace got its verdict: the deciding predicate and time, and each subformula's part in it.
+
+Each choice of branch or sample is read off by `schedule.Reading`, one operator at a time, so that
+a long trace never has more than one operator's signals in memory.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stlguide.expressions.tree import TIME, names, signal
+from stlguide.stl import tree
+from stlguide.stl.normal import normalise
+from stlguide.stl.printing import brief
+from stlguide.stl.robustness import Bounds, Decisive, negated, plain
+from stlguide.stl.schedule import Reading
+from stlguide.stl.timeline import Timeline, as_timeline
+from stlguide.stl.tree import Formula
+
+_LOWER, _UPPER, _TRUTH = range(3)  # what a choice can follow: a bound, or three-valued truth
+
+
+@dataclass(frozen=True)
+class Part:
+    """A subformula at the sample where it matters to its parent."""
+
+    formula: Formula
+    depth: int
+    sample: int
+    time: float
+    lower: float
+    upper: float
+    deciding: bool  # whether it lies on the way from the task to the reason
+
+
+@dataclass(frozen=True)
+class Explanation:
+    reason: str
+    predicate: Formula | None  # None where a window decides, by lacking samples
+    sample: int
+    time: float  # since the first sample
+    values: Mapping[str, float]  # of the signals that the predicate reads there
+    parts: tuple[Part, ...]  # parents first
+
+
+@dataclass(frozen=True)
+class Series:
+    """A subformula's bounds at every sample."""
+
+    formula: Formula
+    depth: int
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def over_time(formula: Formula, signals: Mapping[str, np.ndarray], times: Any) -> Iterator[Series]:
+    """Every subformula down to the predicates, parents first, each computed when it is reached."""
+    timeline, stack = as_timeline(times), [(formula, 0)]
+    while stack:
+        node, depth = stack.pop()
+        with np.errstate(all="ignore"):
+            lower, upper = Decisive(signals, timeline).bounds(node, timeline.size)
+        exact, lower = lower is upper, plain(lower)
+        yield Series(node, depth, lower, lower if exact else plain(upper))
+        stack += [(child, depth + 1) for child in reversed(_shown_children(node))]
+
+
+def explain(formula: Formula, signals: Mapping[str, np.ndarray], times: Any) -> Explanation:
+    """The reason for the verdict on one trace. `times` are the stamps, or a `Timeline`."""
+    timeline = as_timeline(times)
+    with np.errstate(all="ignore"):
+        return _Explainer(signals, timeline).explain(formula)
+
+
+def _shown_children(node: Formula) -> tuple[Formula, ...]:
+    """None for a predicate: a comparison, or a name for some comparisons."""
+    if isinstance(node, tree.Named):
+        below = tree.subformulas(node.operand)
+        return node.children * any(isinstance(n, tree.Named | tree.Temporal) for n in below)
+    return node.children
+
+
+def _flips(node: Formula, place: int) -> bool:
+    return isinstance(node, tree.Not) or (isinstance(node, tree.Implies) and place == 0)
+
+
+def _outline(node: Formula) -> Formula:
+    """The same operator over placeholders, one predicate for each operand."""
+    holes = tuple(signal(str(place)) >= 0 for place in range(len(node.children)))
+    if isinstance(node, tree.Junction):
+        return replace(node, operands=holes)
+    assert isinstance(node, tree.Unary | tree.Binary)
+    if isinstance(node, tree.Unary):
+        return replace(node, operand=holes[0])
+    return replace(node, left=holes[0], right=holes[1])
+
+
+class _Explainer:
+    def __init__(self, signals: Mapping[str, np.ndarray], timeline: Timeline) -> None:
+        self.timeline = timeline
+        self.signals = dict(signals)
+        if TIME not in signals:
+            self.signals[TIME] = timeline.times - timeline.times[0]
+        self.parts: list[Part] = []
+        self.wanted = True  # whether the task asks the deciding part to hold, or to fail
+
+    def explain(self, formula: Formula) -> Explanation:
+        lower, upper = self.at(formula, 0)
+        # Where the verdict is open, neither bound need point to the cause.
+        self.visit(formula, 0, 0, _LOWER if lower > 0 else _UPPER if upper < 0 else _TRUTH, True)
+        last = next(part for part in reversed(self.parts) if part.deciding)
+        if _shown_children(last.formula):
+            reason, predicate, read = self.about_window(last), None, []
+        else:
+            reason, predicate = self.about_predicate(last), last.formula
+            read = [name for name in names(*tree.margins(predicate)) if name != TIME]
+        values = {name: float(self.signals[name][last.sample]) for name in read}
+        return Explanation(reason, predicate, last.sample, last.time, values, tuple(self.parts))
+
+    def time(self, sample: int) -> float:
+        start, now = self.timeline.times[[0, sample]]
+        # An epoch clock leaves rounding noise after the sixth decimal.
+        return float(f"{round(now - start, 6 if start > 1e8 else 15):.12g}")
+
+    def bounds(self, node: Formula, sample: int, count: int) -> Bounds:
+        signals = {name: values[..., sample:] for name, values in self.signals.items()}
+        return Decisive(signals, self.timeline.part(sample, self.timeline.size)).bounds(node, count)
+
+    def at(self, node: Formula, sample: int) -> list[float]:
+        return [float(bound[0]) for bound in self.bounds(node, sample, 1)]
+
+    def visit(self, node: Formula, depth: int, sample: int, follow: int, deciding: bool) -> None:
+        lower, upper = plain(self.at(node, sample)).tolist()
+        self.parts.append(Part(node, depth, sample, self.time(sample), lower, upper, deciding))
+        children = _shown_children(node)
+        choice = self.choose(node, sample, follow) if children else None
+        if isinstance(node, tree.Temporal) and choice is None:
+            # No sample decides it; show its operands where they did best or worst so far.
+            seen = _UPPER if isinstance(node, tree.Always) else _LOWER
+            choice, deciding = self.choose(node, sample, seen), False
+        chosen, when = choice or (-1, sample)
+        for place, child in enumerate(children):
+            flips, decides = _flips(node, place), deciding and place == chosen
+            self.wanted ^= flips and decides
+            side = 1 - follow if flips and follow != _TRUTH else follow
+            self.visit(child, depth + 1, when, side, decides)
+
+    def choose(self, node: Formula, sample: int, follow: int) -> tuple[int, int] | None:
+        """The operand and the sample that give `node` its value at `sample`."""
+        if len(node.children) == 1 and not isinstance(node, tree.Temporal):
+            return 0, sample
+        line, size = self.timeline.part(sample, self.timeline.size), 1
+        if isinstance(node, tree.Temporal):
+            # One more sample shows that the window does not run past the end.
+            size = min(line.reach(node.window, 1) + 1, line.size)
+        margins = np.empty((len(node.children), 1, size))
+        for place, child in enumerate(node.children):
+            bounds = self.bounds(child, sample, size)
+            bounds = negated(bounds) if _flips(node, place) else bounds
+            # True, unknown and false are 2, 0 and -2.
+            margins[place] = sum(map(np.sign, bounds)) if follow == _TRUTH else bounds[follow]
+            del bounds
+        unseen = (-np.inf, np.inf, 0.0)[follow]
+        found = Reading(normalise(_outline(node)), margins, line.part(0, size), unseen).weakest()
+        if (
+            not found
+            and isinstance(node, tree.Until)
+            and (early := line.span(node.window, 1)[0][0])
+        ):
+            # Its left side can fail before a window that is empty or lies past the end.
+            kept = normalise(_outline(node.left.always()))
+            reading = Reading(kept, margins[:1, :, :early], line.part(0, early), unseen)
+            found = reading.weakest() if reading.robustness[0] < unseen else None
+        return found and (found[0], sample + found[1])
+
+    def about_predicate(self, part: Part) -> str:
+        lower, upper = self.at(part.formula, part.sample)
+        holds, amount = lower > 0, abs(part.lower if lower > 0 else part.upper)
+        if not holds and upper > 0:
+            words = "has no value"
+        elif isinstance(part.formula, tree.Constant):
+            words = "decides"
+        elif not isinstance(part.formula, tree.Named):
+            words = f"{'holds' if holds else 'fails'} by {amount:.4g}"
+        elif self.wanted:
+            words = f"{'met' if holds else 'missed'} by {amount:.4g}"
+        else:
+            words = f"{'entered' if holds else 'avoided'} by {amount:.4g}"
+        return f"{brief(part.formula)}: {words} at t = {part.time:.12g}"
+
+    def about_window(self, part: Part) -> str:
+        node, now = part.formula, part.time
+        assert isinstance(node, tree.Temporal)
+        _, last = self.timeline.span_at(node.window, np.array([part.sample]))
+        if last[0] < self.timeline.size:
+            words = "holds no sample"
+        else:
+            end = self.time(self.timeline.size - 1)
+            words = f"runs to t = {now + node.window.high:.12g}, but the trace ends at {end:.12g}"
+        return f"{brief(node)}: the window from t = {now:.12g} {words}"

@@ -1,0 +1,165 @@
+"""Bounds on robustness and truth that are updated one sample at a time.
+
+Each subformula is a stage that reports its values at the samples that its parent wants and that it
+has not yet reported as final. A value is final once its windows have closed, and the samples
+behind it are then dropped. The operators are the offline ones, applied to what is left.
+
+Values have the shape (2, samples), the lower and the upper bound, and are `Decisive`.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from stlguide.expressions.tape import Tape
+from stlguide.expressions.tree import names
+from stlguide.stl import tree
+from stlguide.stl.robustness import at_zero, over_window
+from stlguide.stl.timeline import Timeline
+from stlguide.stl.tree import Formula
+
+_UNSEEN = np.array([-np.inf, np.inf])[:, None]
+_NOTHING = np.empty((2, 0))
+# Merging costs about as much as carrying this many samples along.
+_MERGE_EVERY = 16
+
+Report = tuple[np.ndarray, int]  # values, and how many of the first are final
+
+
+class Stage:
+    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+        """Take the next sample. Once a sample is not `wanted`, no later one is."""
+        raise NotImplementedError
+
+
+def stage_for(node: Formula) -> Stage:
+    if not any(isinstance(part, tree.Temporal) for part in tree.subformulas(node)):
+        return _Predicate(node)
+    match node:
+        case tree.Named():
+            return stage_for(node.operand)
+        case tree.Not():
+            return _Negation(node.operand)
+        case tree.Implies():
+            return stage_for(~node.left | node.right)
+        case tree.Junction():
+            return _Junction(node)
+    assert isinstance(node, tree.Temporal)
+    return _Temporal(node)
+
+
+class _Predicate(Stage):
+    """A formula with no temporal operator, in plain floats, which are faster for one sample."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula, margins = formula, tree.margins(formula)
+        self.tape = Tape(names(*margins), margins)
+
+    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+        if not wanted:
+            return _NOTHING, 0
+        margins = self.tape.floats(*[sample[name] for name in self.tape.inputs])
+        return np.array(self._score(self.formula, iter(margins)))[:, None], 1
+
+    def _score(self, node: Formula, margins: Iterator[float]) -> tuple[float, ...]:
+        match node:
+            case tree.Comparison():
+                margin = next(margins) or at_zero(node)
+                return (-math.inf, math.inf) if math.isnan(margin) else (margin, margin)
+            case tree.Constant():
+                return (math.inf if node.value else -math.inf,) * 2
+        scores = [self._score(child, margins) for child in node.children]
+        if isinstance(node, tree.Not | tree.Implies):
+            scores[0] = -scores[0][1], -scores[0][0]
+        if len(scores) == 1:
+            return scores[0]
+        return tuple(map(min if isinstance(node, tree.And) else max, *scores))
+
+
+class _Negation(Stage):
+    def __init__(self, operand: Formula) -> None:
+        self.operand = stage_for(operand)
+
+    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+        values, final = self.operand.feed(sample, time, wanted)
+        return -values[::-1], final
+
+
+class _Operand:
+    """A stage, with the final values that it reported and that are still needed."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.stage, self.kept = stage_for(formula), _NOTHING
+
+    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> np.ndarray:
+        fresh, final = self.stage.feed(sample, time, wanted)
+        values = np.concatenate([self.kept, fresh], axis=-1) if self.kept.size else fresh
+        self.kept = values[..., : self.kept.shape[-1] + final]
+        return values
+
+
+class _Junction(Stage):
+    def __init__(self, node: tree.Junction) -> None:
+        self.pick = np.minimum if isinstance(node, tree.And) else np.maximum
+        self.operands = [_Operand(operand) for operand in node.operands]
+
+    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+        values = reduce(self.pick, [each.feed(sample, time, wanted) for each in self.operands])
+        final = min(each.kept.shape[-1] for each in self.operands)
+        for each in self.operands:
+            each.kept = each.kept[..., final:]
+        return values, final
+
+
+class _Temporal(Stage):
+    def __init__(self, node: tree.Temporal) -> None:
+        self.node, self.operands = node, [_Operand(child) for child in node.children]
+        self.times = np.empty(0)  # of the operands' samples; the first `open` are its own too
+        self.open = 0
+
+    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+        window = self.node.window
+        # Operands are wanted up to the first sample that shows the last window to have closed.
+        reading = wanted or bool(
+            self.open and self.times[-1] <= self.times[self.open - 1] + window.high
+        )
+        self.open += wanted
+        if not self.open:
+            return _NOTHING, 0
+        if reading:
+            self.times = np.append(self.times, time)
+        operands = [each.feed(sample, time, reading) for each in self.operands]
+        timeline = Timeline(self.times, recorded=True)
+        values = over_window(timeline, self.node, operands, _UNSEEN, self.open)
+
+        first, last = timeline.span(window, self.open)
+        settled = min(each.kept.shape[-1] for each in self.operands)
+        final = int(last.searchsorted(settled)) if window.high < math.inf else 0
+        if not wanted and not final:
+            # The newest sample stays, since it marks how far time has come.
+            self._merge(
+                max(int(first[-1]), self.open), min(int(last[0]), settled, timeline.size - 1)
+            )
+        self.open -= final
+        self.times = self.times[final:]
+        for each in self.operands:
+            each.kept = each.kept[..., final:]
+        return values, final
+
+    def _merge(self, start: int, stop: int) -> None:
+        """Replace samples that lie in every open window by two that have the same effect."""
+        if stop - start < _MERGE_EVERY:
+            return
+        stretch = [each.kept[..., start:stop] for each in self.operands]
+        whole = replace(self.node, window=tree.Window())
+        value = over_window(Timeline(np.arange(stop - start)), whole, stretch, _UNSEEN, 1)
+        pairs = [[value, value]]
+        if isinstance(self.node, tree.Until):
+            never = np.full_like(value, -np.inf)
+            pairs = [[-never, stretch[0].min(-1, keepdims=True)], [value, never]]
+        for each, pair in zip(self.operands, pairs, strict=True):
+            each.kept = np.concatenate([each.kept[..., :start], *pair, each.kept[..., stop:]], -1)
+        self.times = np.delete(self.times, slice(start + 2, stop))
