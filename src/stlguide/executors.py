@@ -90,10 +90,11 @@ def run_jobs(
         futures = {executor.submit(function, job): index for index, job in waiting.items()}
         try:
             for future in as_completed(futures):
+                index = futures.pop(future)  # so that a result is not kept after its use
                 if not isinstance(future.exception(), BrokenExecutor):
-                    result, losses = future.result(), 0
-                    del waiting[futures[future]]
-                    yield futures[future], result
+                    losses = 0
+                    del waiting[index]
+                    yield index, future.result()
         finally:
             for future in futures:
                 future.cancel()

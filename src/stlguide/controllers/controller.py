@@ -37,6 +37,17 @@ class Signature:
         saturation = system.saturation.expressions
         return cls(system.states, system.inputs, problem.dt, problem.steps, saturation)
 
+    def check(self, problem: Problem) -> None:
+        """Raise an error that names the difference if the controller cannot serve `problem`."""
+        for name, own, other in (
+            ("states", ", ".join(self.states), ", ".join(problem.system.states)),
+            ("inputs", ", ".join(self.inputs), ", ".join(problem.system.inputs)),
+            ("dt", f"{self.dt:.12g}", f"{problem.dt:.12g}"),
+            ("horizon", f"{self.dt * self.steps:.12g}", f"{problem.dt * problem.steps:.12g}"),
+        ):
+            if own != other:
+                raise InputError(f"the controller has the {name} {own}; the problem has {other}")
+
     @cached_property
     def saturate(self) -> Tape:
         return Tape(self.inputs, self.saturation)

@@ -13,7 +13,7 @@ from stlguide.errors import InputError
 from stlguide.expressions.tree import FUNCTIONS, Expr, from_rows, names, to_rows
 
 VERSION = 1
-_WRITERS = {"controller": "solve", "guide": "train"}
+_WRITERS = {"controller": "solve", "guide": "train", "checkpoint": "train"}
 _OPERANDS = {**FUNCTIONS, **dict.fromkeys("+-*/^", 2), "neg": 1}
 
 

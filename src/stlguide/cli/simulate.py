@@ -1,0 +1,126 @@
+"""Replay a saved controller and judge it: once, or many times if there is noise.
+
+The exit status is 0 if the task is met, 1 if not, and 2 for bad input. With many runs, "met"
+means that the bound on the probability of success reaches the one that the problem requires.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stlguide.cli.options import at_least, override
+from stlguide.errors import InputError
+
+if TYPE_CHECKING:
+    from stlguide.controllers.controller import Controller
+    from stlguide.problem import Problem
+    from stlguide.verify import Run
+
+_RUNS = 10_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("problem", type=Path, metavar="PROBLEM.toml")
+    add("controller", type=Path, metavar="CONTROLLER", help="its file, or the folder of a solve")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("--start", **repeated, metavar="STATE=VALUE", help="start elsewhere; may be repeated")
+    add(
+        "--noise",
+        **repeated,
+        metavar="[STATE=]SIGMA",
+        help="process noise on one state or on all, as in [uncertainty]; may be repeated",
+    )
+    add("--set", **repeated, metavar="KEY=VALUE", help="change any entry, as in define.mass=2")
+    add("--plant", metavar="FILE.toml|MODULE:FUNCTION", help="run once on this, not on the model")
+    add("--runs", type=at_least(1, int), metavar="N", help=f"with noise; default {_RUNS}")
+    add("--seed", type=at_least(0, int), default=0, metavar="N", help="default 0")
+    add("--backend", choices=["numpy", "jax"], default="numpy", help="jax uses a GPU if it has one")
+    add("--out", type=Path, metavar="TRACE.csv", help="write the run, or the first of many")
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    from stlguide.atomic import check_writable, write_atomically
+    from stlguide.controllers.loading import load_controller
+    from stlguide.files import results
+    from stlguide.files.problem import load
+    from stlguide.solution import Solution
+
+    changes: dict[str, Any] = dict(map(override, args.set))
+    changes |= {f"start.{state}": value for state, value in map(override, args.start)}
+    noise = _noise(args.noise, load(args.problem, changes)) if args.noise else {}
+    problem = load(args.problem, changes if args.plant else changes | noise)
+    path = (
+        args.controller / "controller.safetensors" if args.controller.is_dir() else args.controller
+    )
+    policy = load_controller(path)
+    if args.out:
+        if args.out.exists() and any(map(args.out.samefile, (args.problem, path))):
+            raise InputError(f"--out {args.out} would overwrite an input")
+        check_writable(args.out)
+
+    if problem.uncertainty and not args.plant and args.runs != 1:
+        first, summary, words = _many(args, problem, policy)
+    elif args.runs in (None, 1):
+        first, summary, words = _once(args, problem, policy, noise)
+    else:
+        raise InputError("--runs needs --noise or an [uncertainty] table, and no --plant")
+    if args.out:
+        replayed = Solution(problem, first, policy, "replay", args.seed, 1, 0.0)
+        write_atomically(args.out, results.trajectory_csv(replayed))
+    print(json.dumps(results.plain({"format": 1, **summary})) if args.json else words)
+    return 0 if summary["solved"] else 1
+
+
+def _noise(settings: list[str], problem: "Problem") -> dict[str, float]:
+    sigmas = {}
+    for setting in settings:
+        state, _, sigma = setting.rpartition("=")
+        try:
+            sigmas |= dict.fromkeys(
+                [state.strip()] if state else problem.system.states, float(sigma)
+            )
+        except ValueError:
+            raise InputError(
+                f"--noise {setting}: expected a number, as in 0.05 or x=0.05"
+            ) from None
+    return {f"uncertainty.noise.{state}": sigma for state, sigma in sigmas.items()}
+
+
+def _once(
+    args: argparse.Namespace, problem: "Problem", policy: "Controller", noise: dict[str, float]
+) -> tuple["Run", dict[str, Any], str]:
+    from stlguide.cli.plant import load_plant
+    from stlguide.stl.explain import explain
+    from stlguide.synthesis.simulation import simulate
+    from stlguide.verify import signals_of
+
+    plant = load_plant(args.plant, problem, noise) if args.plant else None
+    done = simulate(problem, policy, plant=plant, seed=args.seed)
+    summary = {name: getattr(done, name) for name in ("solved", "robustness", "cost", "faults")}
+    cost = f", cost {done.cost:.6g}" if problem.cost else ""
+    lines = [f"{'Met' if done.solved else 'Not met'}: robustness {done.robustness:.4g}{cost}."]
+    if done.cost < float("inf"):
+        signals = signals_of(problem, done.states, done.inputs)
+        lines.append(f"Tightest: {explain(problem.task, signals, problem.times).reason}")
+    return done, summary, "\n  ".join([*lines, *done.faults])
+
+
+def _many(
+    args: argparse.Namespace, problem: "Problem", policy: "Controller"
+) -> tuple["Run", dict[str, Any], str]:
+    from stlguide.synthesis.uncertainty.estimate import estimate_success
+
+    assert problem.uncertainty
+    runs, required = args.runs or _RUNS, problem.uncertainty.probability
+    found = estimate_success(problem, policy, runs=runs, seed=args.seed, backend=args.backend)
+    met = found.bound >= required
+    summary = {"solved": met, **found.summary(), "required_probability": required}
+    cost = f", mean cost {found.mean_cost:.6g}" if problem.cost else ""
+    words = (
+        f"{'Met' if met else 'Not met'}: {found}; {required:g} is required.\n"
+        f"  Least robustness {found.least_robustness:.4g}{cost}."
+    )
+    return found.first_run(problem), summary, words

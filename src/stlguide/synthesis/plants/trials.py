@@ -1,0 +1,100 @@
+"""One run of a controller on a plant."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stlguide.controllers.controller import Controller
+from stlguide.errors import InputError, located
+from stlguide.problem import Problem
+from stlguide.verify import Run, judge
+
+# plant(x, u, t) gives the next state. It may have the methods `fit_to(problem)`, which checks and
+# adjusts the problem once, and `begin_trial(seed)`, which makes its noise the same on any worker.
+Plant = Callable[[np.ndarray, np.ndarray, float], ArrayLike]
+
+
+class TrialEnded(Exception):
+    """A plant raises this to end a run early in the normal course of things, as on a fall."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The run's states and inputs are NaN from where it was cut short."""
+
+    policy: Controller
+    run: Run
+    ending: str = ""  # why it was cut short
+    crashed: bool = False  # by an exception
+    outdated: bool = False  # saved before the plant's code last changed
+
+    @classmethod
+    def judged(
+        cls,
+        problem: Problem,
+        policy: Controller,
+        states: np.ndarray,
+        inputs: np.ndarray,
+        ending: str = "",
+        crashed: bool = False,
+    ) -> Self:
+        failed = Run(states, inputs, -math.inf, math.inf, (ending,), math.inf)
+        return cls(policy, failed if ending else judge(problem, states, inputs), ending, crashed)
+
+    @property
+    def steps(self) -> int:
+        """How many steps were completed."""
+        return int(np.isfinite(self.run.states).all(axis=1).sum()) - 1
+
+
+def fitted(problem: Problem, plant: Plant) -> Problem:
+    """The problem as the plant needs it."""
+    if not callable(plant):
+        raise InputError(f"the plant must be a function plant(x, u, t), not {plant!r:.80}")
+    with located("plant"):
+        return plant.fit_to(problem) if hasattr(plant, "fit_to") else problem
+
+
+def run_trial(problem: Problem, plant: Plant, policy: Controller, seed: int) -> Trial:
+    """Step `plant` from the start under `policy`. What was recorded survives any failure."""
+    n, m = len(problem.system.states), len(problem.system.inputs)
+    states, inputs = np.full((problem.steps + 1, n), np.nan), np.full((problem.steps, m), np.nan)
+    states[0] = problem.start
+    ended = partial(Trial.judged, problem, policy, states, inputs)
+    for k, t in enumerate(problem.times[:-1].tolist()):
+        try:
+            inputs[k] = policy(states[k], t)
+        except InputError as error:
+            return ended(f"at t = {t:g} {error}")
+        try:
+            if k == 0 and hasattr(plant, "begin_trial"):
+                plant.begin_trial(seed)
+            # Copies, since a plant may well update its arguments in place.
+            returned = plant(states[k].copy(), inputs[k].copy(), t)
+        except TrialEnded as error:
+            return ended(f"at t = {t:g} the plant ended the run: {error}")
+        except Exception as error:
+            return ended(f"at t = {t:g} the plant raised {type(error).__name__}: {error}", True)
+        state = _as_state(returned, problem)
+        if not math.isfinite(sum(state.tolist())):
+            return ended(f"at t = {t:g} the plant gave {state.tolist()}")
+        states[k + 1] = state
+    return ended()
+
+
+def _as_state(returned: ArrayLike, problem: Problem) -> np.ndarray:
+    names = problem.system.states
+    try:
+        if returned is not None:  # which NumPy would turn into NaN
+            return np.asarray(returned, float).reshape(len(names))
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"the plant must return the next state as {len(names)} numbers ({', '.join(names)}), "
+        f"not {returned!r:.80}"
+    )

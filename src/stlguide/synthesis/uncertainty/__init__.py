@@ -1,0 +1,1 @@
+"""Noise, uncertain parameters and starts: the probability of success, and how to raise it."""
