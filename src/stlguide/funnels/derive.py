@@ -37,6 +37,11 @@ class Outline:
     reference: np.ndarray  # (predicates, samples): the margins along some trajectory
     level: float
 
+    @classmethod
+    def read_off(cls, table: PredicateTable, margins: np.ndarray, level: float) -> "Outline":
+        """The best schedule of the trajectory that has `margins`, with that as the reference."""
+        return cls(table, table.schedule(margins[:, None], level)[:, 0], margins, level)
+
     @cached_property
     def stretches(self) -> np.ndarray:
         """A row (predicate, first, last) for each run of required samples."""
@@ -51,9 +56,31 @@ class Outline:
         due = due[due > 0]
         return due[:: -(-len(due) // MOST_EVENTS) or 1]
 
+    def admissible(self, delays: np.ndarray) -> np.ndarray:
+        """Whole delays (batch, events) after which the schedule still implies the task.
+
+        Those that break a window of the formula are tried again one way only, then dropped.
+        """
+        delays = np.round(delays).astype(int)
+        for retreat in (np.minimum(delays, 0), np.maximum(delays, 0), 0):
+            if not delays.any():
+                break
+            if (valid := self.table.implies_task(self._shifted(delays)[2])).all():
+                break
+            delays = np.where(valid[:, None], delays, retreat)
+        return delays
+
+    def retimed(self, signals: np.ndarray, delays: np.ndarray) -> np.ndarray:
+        """`signals` (rows, samples) stretched in time, so that each event has its delay."""
+        samples = np.arange(signals.shape[1])
+        due = np.maximum.accumulate(np.clip(self.events + delays, 1, samples[-1]))
+        end = max(samples[-1], *(due + 1), 0)
+        source = np.interp(samples, [0, *due, end], [0, *self.events, samples[-1]])
+        return np.array([np.interp(source, samples, row) for row in signals])
+
     def funnels(self, shape: Shape, width: float = 0.0) -> Funnels:
-        """Funnels that imply the task, whatever the shape."""
-        first, last, required = self._moved(shape.delays)
+        """Funnels that imply the task, for any shape whose delays are `admissible`."""
+        first, last, required = self._shifted(shape.delays)
         level = self.level + shape.lift[..., None]
         lower = np.where(required, level, -np.inf)
         for stretch, earlier in self._ramps:
@@ -96,20 +123,8 @@ class Outline:
         deficit *= 1 + shape.sag[:, None] * phase
         return np.where((phase >= 0) & (phase <= 1), shape.depth[:, None] * deficit, np.inf)
 
-    def _moved(self, delays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """First and last samples of the stretches, and their schedule, after what delays it can.
-
-        Delays that break a window of the formula are tried again one way only, then dropped.
-        """
-        delays = np.round(delays).astype(int)
-        for retreat in (np.minimum(delays, 0), np.maximum(delays, 0), 0):
-            moved = self._shifted(delays)
-            if not delays.any() or (valid := self.table.implies_task(moved[2])).all():
-                return moved
-            delays = np.where(valid[:, None], delays, retreat)
-        return self._shifted(delays)
-
     def _shifted(self, delays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first and last samples of the delayed stretches, and the schedule that they make."""
         end = self.required.shape[1] - 1
         predicates, first, last = self.stretches.T
         shift = np.zeros((len(first), len(delays)), int)

@@ -27,7 +27,12 @@ def locate(name: str) -> tuple[str, int]:
 
 
 def funnel_cues(
-    funnels: Funnels, wanted: Collection[str], ahead: np.ndarray, fewest: int, dt: float
+    funnels: Funnels,
+    wanted: Collection[str],
+    ahead: np.ndarray,
+    fewest: int,
+    dt: float,
+    path: np.ndarray | None = None,
 ) -> Cues:
     """The `wanted` tables that come from funnels. Each rollout looks `ahead` (batch,) steps.
 
@@ -39,8 +44,9 @@ def funnel_cues(
     target   gamma at the next required sample
     wait     the time until then
     preview  gamma at each of the times in PREVIEWS
+    path     the point of `path`, (coordinates, batch, samples), as far ahead as gamma
     """
-    count, batch, size = funnels.lower.shape
+    _, batch, size = funnels.lower.shape
     now = np.arange(size - 1)
     lower = np.maximum(funnels.lower, FREE, dtype=np.float32)
     firm = np.where(funnels.required, lower, np.float32(FREE))
@@ -54,7 +60,9 @@ def funnel_cues(
         samples = np.minimum(now + by, size - 1)
         if samples.size == len(now):
             return values.take(samples.ravel(), axis=-1)
-        return values.reshape(count, -1).take(samples + size * np.arange(batch)[:, None], axis=-1)
+        return values.reshape(len(values), -1).take(
+            samples + size * np.arange(batch)[:, None], axis=-1
+        )
 
     def due() -> np.ndarray:
         return np.minimum(funnels.next_required[..., 1:], size - 1)
@@ -69,6 +77,8 @@ def funnel_cues(
         "wait": lambda: np.maximum(due() - now, steps) * dt,
         "preview": lambda: np.concatenate([later(lower, round(time / dt)) for time in PREVIEWS]),
     }
+    if path is not None:
+        makers["path"] = lambda: later(path, steps)
     return {
         name: np.ascontiguousarray(np.moveaxis(make(), -1, 0), np.float32)
         for name, make in makers.items()

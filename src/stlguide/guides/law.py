@@ -13,6 +13,7 @@ from stlguide.guides import features, ppc
 from stlguide.guides.cues import Cues, cue, locate
 from stlguide.guides.lookahead import Lookahead
 from stlguide.guides.network import Architecture, Design, Weights
+from stlguide.guides.pursuit import pursue
 from stlguide.systems.system import System
 
 Array = Any
@@ -108,6 +109,8 @@ def build_law(
     law = Law(system.states, ())
     if isinstance(guide, Blueprint):
         law, base = _with_network(lookahead, margins, guide)
+    elif not additive:
+        base = pursue(lookahead, margins)
 
     def corrected(inputs: Sequence[Expr]) -> tuple[Expr, ...]:
         proposed = dict(zip(system.inputs, inputs, strict=True))

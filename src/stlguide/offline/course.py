@@ -106,7 +106,8 @@ class Course:
         cues = funnel_cues(funnels, loop.law.tables, ahead, self.lookahead.fewest, self.dt)
         cues["scene"] = draw.parameters[None].astype(np.float32)
         cues["feedforward"] = np.zeros((1, len(self.system.inputs), batch), np.float32)
-        cues["clearance"] = np.zeros((1, 1, batch), np.float32)
+        for unused in ("clearance", "path", "pursuit"):
+            cues[unused] = np.zeros((1, len(self.low) + 1, batch), np.float32)
         floor = np.maximum(np.where(required, level, level - depth * deficit), FREE)
         start, floor = start.astype(np.float32), floor.astype(np.float32)
         return Exercises(start, cues, np.moveaxis(floor, -1, 0), np.moveaxis(required, -1, 0))

@@ -28,7 +28,7 @@ class Recipe:
     optimiser: str = "adam"  # or "sgdr", gradient descent with warm restarts
     batch: int = 1024  # data points in a step of imitation
     dropout: float = 0.0
-    tuning_steps: int = 1500  # of descent through the guide's own rollouts
+    tuning_steps: int = 800  # of descent through the guide's own rollouts
 
     def __post_init__(self) -> None:
         if self.optimiser not in ("adam", "sgdr"):
@@ -39,7 +39,7 @@ class Recipe:
 
 NAMED = {
     "default": Recipe(),
-    "any-scene": Recipe(design="any-scene", routes=4, tuning_steps=1000),
+    "any-scene": Recipe(design="any-scene", routes=4, tuning_steps=400),
     "paper": Recipe(
         design="paper",
         routes=1,

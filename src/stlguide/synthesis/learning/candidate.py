@@ -19,27 +19,40 @@ class Candidate:
     outline: Outline
     written: Written | None = None  # the user's own funnels, which replace the derived ones
     inputs: np.ndarray | None = None  # (steps, m): a feedforward that the search adds to
+    path: np.ndarray | None = None  # (n, samples): a sketch to pursue
     route: int = 0  # of a network
 
-    def funnels(self, parameters: np.ndarray, least_lift: float, width: float) -> Funnels:
-        """For each row of `parameters`. Funnels are lifted so that errors stay within the margin."""
+    def realise(
+        self, parameters: np.ndarray, least_lift: float, width: float
+    ) -> tuple[Funnels, list[np.ndarray | None]]:
+        """The funnels and the path for each row of `parameters`."""
         kept = self.outline.required[:, :1]
         lifts = np.where(kept, parameters[:, LIFT_TO_KEEP], parameters[:, LIFT_TO_REACH])
         shape = Shape(
-            delays=parameters[:, DELAYS][:, : len(self.outline.events)],
+            delays=self._delays(parameters),
             depth=np.exp(parameters[:, DEPTH]),
             sag=np.maximum(parameters[:, SAG], -1),
             straightness=np.clip(parameters[:, STRAIGHTNESS], 0, 1),
             lift=least_lift + np.exp(lifts),
         )
         funnels = self.outline.funnels(shape, width)
-        return self.written.replace_in(funnels, shape.lift) if self.written else funnels
+        if self.written:
+            funnels = self.written.replace_in(funnels, shape.lift)
+        return funnels, [self._path(delays) for delays in shape.delays]
 
-    def adapted(self, margins: np.ndarray, level: float) -> "Candidate":
-        """With funnels that follow the `margins` (predicates, samples) of one of its rollouts."""
-        table = self.outline.table
-        required = table.schedule(margins[:, None], level)[:, 0]
-        return replace(self, outline=Outline(table, required, margins, level), written=None)
+    def adapted(self, trial: "Trial", level: float) -> tuple["Candidate", np.ndarray]:
+        """A candidate with the schedule and margins of one of this one's trials; its parameters."""
+        outline = Outline.read_off(self.outline.table, trial.margins, level)
+        path = self._path(self._delays(trial.parameters[None])[0])
+        parameters = trial.parameters.copy()
+        parameters[DELAYS] = 0
+        return replace(self, outline=outline, written=None, path=path), parameters
+
+    def _delays(self, parameters: np.ndarray) -> np.ndarray:
+        return self.outline.admissible(parameters[:, DELAYS][:, : len(self.outline.events)])
+
+    def _path(self, delays: np.ndarray) -> np.ndarray | None:
+        return None if self.path is None else self.outline.retimed(self.path, delays)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +66,7 @@ class Trial:
     broken: float  # the sum over the limits on states of how far each is broken
     margins: np.ndarray  # (predicates, samples)
     inputs: np.ndarray  # (steps, m)
+
+
+# A candidate, and rows of parameters to try it with.
+Group = tuple[Candidate, np.ndarray]

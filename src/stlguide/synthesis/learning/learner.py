@@ -7,6 +7,7 @@ First every candidate is tried once. Wide noise about the best then scouts for o
 best few that differ race each other, and the budget moves to the winner.
 """
 
+import itertools
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -20,20 +21,16 @@ from stlguide.guides.feedforward import feedforward
 from stlguide.problem import Problem
 from stlguide.synthesis.learning import X
 from stlguide.synthesis.learning import candidate as at
-from stlguide.synthesis.learning.candidate import Candidate, Trial
+from stlguide.synthesis.learning.candidate import Candidate, Group, Trial
 from stlguide.synthesis.learning.objective import Objective
-from stlguide.synthesis.learning.opening import Opening
+from stlguide.synthesis.learning.opening import SKETCH_ROLLOUTS, Opening
 from stlguide.synthesis.learning.settings import Settings, settings_called
-from stlguide.synthesis.learning.steering import Batch, GuideChoice, Steering
+from stlguide.synthesis.learning.steering import Batch, GuideChoice, Lanes, Steering
 from stlguide.verify import Run
 
 _SCOUTING = 0.05  # shares of the budget
 _RACE = 0.2
 _FINALISTS = 8
-
-# A candidate, and rows of parameters to try it with.
-_Group = tuple[Candidate, np.ndarray]
-_Plan = Generator[list[_Group], list[Trial], None]
 
 
 @dataclass
@@ -41,6 +38,7 @@ class _Racer:
     candidate: Candidate
     search: pi2.Search
     best: Trial
+    adapted_to: Trial | None = None
 
 
 def batch_size(rollouts: int, lanes: int = 256) -> int:
@@ -72,9 +70,10 @@ class Learner:
         self.size = min(self.settings.samples or batch_size(rollouts), rollouts)
         self.latest: Trial | None = None  # of the leading candidate's mean, without noise
         self._random = np.random.default_rng(seed)
-        self._opening = Opening(self.objective, self.steering, self.settings, start_from)
+        self._opening = Opening(self.objective, self.steering, self.settings)
+        self._first = self._opening.first(start_from)
         self._finalists: list[Trial] = []
-        self._groups: list[_Group] = []
+        self._groups: list[Group] = []
         self._trials: list[Trial] = []
 
     def __iter__(self) -> Iterator[Batch]:
@@ -100,7 +99,7 @@ class Learner:
 
     def first_guess(self) -> Batch:
         """The policy that the first rollout would try."""
-        return self._batch(self._opening.entries[:1])
+        return self._batch(self._first[:1])
 
     def batch_of(self, trial: Trial) -> Batch:
         """The policy of `trial` alone."""
@@ -109,91 +108,103 @@ class Learner:
     def controller(self, trial: Trial) -> GuidedController:
         return self.batch_of(trial).controller(0)
 
-    def _batch(self, groups: list[_Group]) -> Batch:
+    def _batch(self, groups: list[Group]) -> Batch:
         problem, settings, least = self.problem, self.settings, self.objective.least_lift
-        funnels = Funnels.join([c.funnels(rows, least, settings.width) for c, rows in groups])
-        lanes = [candidate for candidate, rows in groups for _ in rows]
-        parameters = np.concatenate([rows for _, rows in groups])
-        values = parameters[:, at.FEEDFORWARD].T.reshape(-1, len(problem.system.inputs), len(lanes))
+        realised = [c.realise(rows, least, settings.width) for c, rows in groups]
+        funnels = Funnels.join([part for part, _ in realised])
+        candidates = [candidate for candidate, rows in groups for _ in rows]
+        parameters = np.concatenate([rows for _, rows in groups]).T
+        values = parameters[at.FEEDFORWARD].reshape(-1, len(problem.system.inputs), len(candidates))
         inputs = feedforward(settings.noise, values, problem.steps)
-        for lane, candidate in enumerate(lanes):
+        for lane, candidate in enumerate(candidates):
             if candidate.inputs is not None:
                 inputs[..., lane] += candidate.inputs
-        route = np.array([candidate.route for candidate in lanes])
-        ahead, lift = np.exp(parameters[:, [at.AHEAD, at.LIFT_TO_KEEP]].T)
-        return Batch(
-            self.steering, funnels, self.steering.cues(funnels, inputs, ahead, route, least + lift)
+        lanes = Lanes(
+            feedforward=inputs,
+            paths=[path for _, paths in realised for path in paths],
+            ahead=np.exp(parameters[at.AHEAD]),
+            route=np.array([candidate.route for candidate in candidates]),
+            clearance=least + np.exp(parameters[at.LIFT_TO_KEEP]),
         )
+        return Batch(self.steering, funnels, self.steering.cues(funnels, lanes))
 
-    def _plan(self) -> _Plan:
-        opening, tried = self._opening, []
-        entries = opening.entries[: max(self.size, self.rollouts // 4 // self.size * self.size)]
-        for first in range(0, len(entries), self.size):
-            groups = entries[first : first + self.size]
-            tried += yield self._filled(groups)
-        self.objective.calibrate(tried)
+    def _plan(self) -> Generator[list[Group], list[Trial], None]:
+        opening, settings = self._opening, self.settings
+        tried = yield self._filled(self._first)
         self.latest = tried[0]
-        deviation = opening.deviation(min(tried, key=self._value))
+        stuck = all(map(self.objective.shortfall, tried)) or X.get("always")
+        affordable = self.spent + SKETCH_ROLLOUTS + 2 * self.size <= self.rollouts
+        if stuck and affordable and settings.candidates > 1 and self.steering.name != "none":
+            self.spent += SKETCH_ROLLOUTS
+            sketched = opening.sketched(self._random)
+            for first in range(0, len(sketched), self.size):
+                tried += yield self._filled(sketched[first:])
+        self.objective.calibrate(tried)
 
-        if self.settings.candidates > 1:
-            for _ in range(round(X.get("scout", _SCOUTING) * self.rollouts / self.size)):
-                leaders = self._distinct(tried, self.size // 4)
-                wide = [pi2.Search(t.parameters, X.get("wide", 2) * deviation) for t in leaders]
-                counts = self._shares(len(leaders))
-                tried += yield [
-                    (trial.candidate, self._sample(search, count))
-                    for trial, search, count in zip(leaders, wide, counts, strict=True)
-                ]
-        else:
+        if settings.candidates == 1:
             tried = tried[:1]
-        field = self._distinct(tried, min(self.settings.candidates, self.size // 4))
+        deviation = opening.deviation(min(tried, key=self._value))
+        for _ in range(
+            round(X.get("scout", _SCOUTING) * self.rollouts / self.size) * (settings.candidates > 1)
+        ):
+            leaders = self._distinct(tried, self.size // 4)
+            tried += yield [
+                (
+                    trial.candidate,
+                    self._sample(pi2.Search(trial.parameters, X.get("wide", 2) * deviation), count),
+                )
+                for trial, count in zip(leaders, self._shares(len(leaders)), strict=True)
+            ]
+        field = self._distinct(tried, min(settings.candidates, self.size // 4))
         racers = [_Racer(t.candidate, pi2.Search(t.parameters, deviation), t) for t in field]
         yield from self._race(racers)
 
-    def _race(self, racers: list[_Racer]) -> _Plan:
+    def _race(self, racers: list[_Racer]) -> Generator[list[Group], list[Trial], None]:
         entered, begun = len(racers), self.spent
-        while True:
+        for round_ in itertools.count(1):
             elapsed = (self.spent - begun) / (X.get("race", _RACE) * self.rollouts)
             racers.sort(key=lambda racer: self._value(racer.best))
             del racers[max(1, int(np.ceil(entered ** (1 - elapsed) - 1e-9))) :]
-            groups = []
-            for racer, count in zip(racers, self._shares(len(racers)), strict=True):
-                rows = self._sample(racer.search, count)
+            adapting = self.settings.adapt_funnels and round_ % X.get("every", 2) == 0
+            groups, counts = [], self._shares(len(racers))
+            for racer, count in zip(racers, counts, strict=True):
+                adapted = self._adapted(racer) if adapting and count > 2 else []
+                rows = self._sample(racer.search, count - len(adapted))
                 if count > 4:
                     rows[0] = racer.search.mean
-                groups.append((racer.candidate, rows))
+                groups += [(racer.candidate, rows), *adapted]
             trials = yield groups
             self.latest = trials[0]
-            for racer, (_, rows) in zip(racers, groups, strict=True):
-                own, trials = trials[: len(rows)], trials[len(rows) :]
-                self._improve(racer, own)
+            for racer, count in zip(racers, counts, strict=True):
+                self._improve(racer, trials[:count])
+                trials = trials[count:]
+
+    def _adapted(self, racer: _Racer) -> list[Group]:
+        """The best rollout again, with funnels derived from what it did. It is on trial."""
+        best = racer.best
+        if best is racer.adapted_to or not np.isfinite(best.cost):
+            return []
+        racer.adapted_to = best
+        candidate, parameters = best.candidate.adapted(best, self.objective.level(best))
+        return [(candidate, parameters[None])]
 
     def _improve(self, racer: _Racer, trials: list[Trial]) -> None:
-        previous = racer.best
-        racer.best = min([*trials, previous], key=self._value)
-        samples = np.array([trial.parameters for trial in trials])
-        values = np.array([self._value(trial) for trial in trials])
+        own = [trial for trial in trials if trial.candidate is racer.candidate]
+        samples = np.array([trial.parameters for trial in own])
+        values = np.array([self._value(trial) for trial in own])
         rule = replace(self.settings.rule, **X.get("rule", {}))
         racer.search = pi2.update(racer.search, samples, values, rule)
-        if (
-            self.settings.adapt_funnels
-            and racer.best is not previous
-            and np.isfinite(racer.best.cost)
-            and self.spent // self.size % X.get("every", 4) == 0
-        ):
-            best = racer.best
-            racer.candidate = best.candidate.adapted(best.margins, self.objective.level(best))
-            mean = best.parameters.copy()
-            mean[at.DELAYS] = 0
-            if X.get("follow", 0):
-                mean[[at.DEPTH, at.SAG, at.STRAIGHTNESS]] = 0
-            racer.search = racer.search._replace(mean=mean)
-            racer.best = replace(best, candidate=racer.candidate, parameters=mean)
+        racer.best = best = min([racer.best, *trials], key=self._value)
+        if best.candidate is not racer.candidate:
+            racer.candidate, racer.search = (
+                best.candidate,
+                racer.search._replace(mean=best.parameters),
+            )
 
-    def _filled(self, groups: list[_Group]) -> list[_Group]:
+    def _filled(self, groups: list[Group]) -> list[Group]:
         """A whole batch: the lanes that `groups` leave free try variations of them."""
-        if not (free := self.size - len(groups)):
-            return groups
+        if (free := self.size - len(groups)) <= 0:
+            return groups[: self.size]
         deviation = self._opening.deviation(None)
         more = np.bincount(np.arange(free) % len(groups))
         return groups + [

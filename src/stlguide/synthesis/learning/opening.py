@@ -8,12 +8,15 @@ from stlguide.funnels.derive import Outline
 from stlguide.funnels.written import Written
 from stlguide.synthesis.learning import X
 from stlguide.synthesis.learning import candidate as at
-from stlguide.synthesis.learning.candidate import Candidate, Trial
+from stlguide.synthesis.learning.candidate import Candidate, Group, Trial
 from stlguide.synthesis.learning.objective import Objective
 from stlguide.synthesis.learning.settings import Settings
 from stlguide.synthesis.learning.steering import Steering
 from stlguide.verify import Run
 
+# The sketcher runs the model for a few steps, this many times, to learn the sizes of the states.
+SKETCH_ROLLOUTS = 16
+_SKETCHES, _SKETCH_STEPS = 4, 60
 _KNOTS = 8
 _AHEAD = 0.06  # of the horizon
 # A network plans its own pace, so its ramps only have to catch it if it falls far behind.
@@ -21,75 +24,84 @@ _NETWORK_DEPTH = 2.5
 
 
 class Opening:
-    def __init__(
-        self, objective: Objective, steering: Steering, settings: Settings, runs: Sequence[Run]
-    ) -> None:
+    def __init__(self, objective: Objective, steering: Steering, settings: Settings) -> None:
         self._objective, self._steering, self._settings = objective, steering, settings
-        table, problem = objective.table, objective.problem
-        self._values = (
-            min(X.get("knots", _KNOTS), problem.steps)
-            if settings.noise == "knots"
-            else problem.steps
-        )
-        self.entries: list[tuple[Candidate, np.ndarray]] = []
-        for run in runs:
-            margins = objective.score(run.states[None], run.inputs[None])[3][0]
-            seeded = Candidate(self._outline(margins), inputs=run.inputs)
-            self._enter(seeded, straightness=0)
-            self._enter(seeded, straightness=0, depth=1.5, ahead=0)
+        self._problem = problem = objective.problem
+        self._written = Written.of(objective.table)
+        knots = min(X.get("knots", _KNOTS), problem.steps)
+        self._values = knots if settings.noise == "knots" else problem.steps
+        self._depth = _NETWORK_DEPTH if steering.name == "network" and not settings.additive else 1
 
-        outline, written = self._outline(table.at_rest()), Written.of(table)
-        trained = steering.name == "network" and not settings.additive
-        depth = _NETWORK_DEPTH if trained else 1
-        for route in range(steering.routes):
-            self._enter(Candidate(outline, written, route=route), depth=depth)
-        if settings.search_funnels:
-            derived = Candidate(outline)
+    def first(self, runs: Sequence[Run]) -> list[Group]:
+        """Candidates from earlier `runs`, and from meeting every goal as late as the task allows."""
+        groups = []
+        for run in runs:
+            margins = self._objective.score(run.states[None], run.inputs[None])[3][0]
+            seeded = Candidate(self._outline(margins), inputs=run.inputs)
+            groups += [self._group(seeded, depth=d, straightness=0, ahead=0) for d in (1, 1.5)]
+
+        outline, routes = self._outline(self._objective.table.at_rest()), self._steering.routes
+        groups += [self._group(Candidate(outline, self._written, route=r)) for r in range(routes)]
+        if self._settings.search_funnels:
             if len(outline.events):
-                for earlier in (0.3, 0.6):
-                    self._enter(derived, depth=depth, delay=-earlier * outline.events[0])
-            if not steering.lookahead.direct:
-                for ahead in (0.5, 2):
-                    self._enter(derived, depth=depth, ahead=ahead)
+                delays = -outline.events[0] * np.array([0.3, 0.6])
+                groups += [self._group(Candidate(outline), delay=delay) for delay in delays]
+            if not self._steering.lookahead.direct:
+                groups += [self._group(Candidate(outline), ahead=ahead) for ahead in (0.5, 2)]
+        return groups
+
+    def sketched(self, random: np.random.Generator) -> list[Group]:
+        """Candidates along other orders of the goals and other routes, found without the dynamics."""
+        from stlguide.synthesis.search.grid import Grid
+        from stlguide.synthesis.search.scene import Scene
+        from stlguide.synthesis.search.sketch import Sketcher
+
+        problem, groups = self._problem, []
+        steps = -(-problem.steps // -(-problem.steps // _SKETCH_STEPS))
+        grid = Grid(Scene(problem, random), steps, problem.horizon / steps)
+        for sketch in Sketcher(grid, random)(X.get("sketches", _SKETCHES)):
+            signals = np.array([np.interp(problem.times, grid.times, row) for row in sketch.T])
+            outline = self._outline(self._objective.table.tape.stacked(*signals, problem.times))
+            for route in range(self._steering.routes):
+                candidate = Candidate(outline, path=signals[: len(problem.start)], route=route)
+                aheads = (1, 0.5, 2, 0.25) if self._steering.name == "ppc" else (1,)
+                groups += [
+                    self._group(candidate, X.get("sdepth", 1.2), 0, ahead) for ahead in aheads
+                ]
+        return groups
 
     def deviation(self, typical: Trial | None) -> np.ndarray:
         """Of each parameter. Noise on the inputs is sized to those of a `typical` rollout."""
-        problem, settings = self._objective.problem, self._settings
-        scale = self._steering.lookahead.scale
-        size = scale * X.get("first", 0.3)
-        if typical is not None and np.isfinite(typical.cost) and self._steering.name != "none":
-            used = np.sqrt(np.mean((typical.inputs / scale) ** 2))
-            size = scale * max(used, 0.02)
-        deviation = np.r_[
-            np.zeros(at.FEEDFORWARD.start), np.tile(settings.spread * size, self._values)
-        ]
-        if settings.search_funnels and self._steering.name != "none":
-            deviation[at.DEPTH], deviation[at.STRAIGHTNESS] = X.get("depth", 0.04), 0.2
+        settings, guided = self._settings, self._steering.name != "none"
+        scale, used = self._steering.lookahead.scale, 0.3
+        if typical is not None and np.isfinite(typical.cost) and guided:
+            used = max(np.sqrt(np.mean((typical.inputs / scale) ** 2)), 0.02)
+        noise = np.tile(settings.spread * used * scale, self._values)
+        deviation = np.r_[np.zeros(at.FEEDFORWARD.start), noise]
+        if settings.search_funnels and guided:
+            deviation[[at.DEPTH, at.SAG, at.STRAIGHTNESS, at.AHEAD]] = 0.04, 0.15, 0.2, 0.2
             deviation[[at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = 0.7
-            deviation[at.SAG] = X.get("sag", 0.15)
-            deviation[at.AHEAD] = 0.2
-            deviation[at.DELAYS] = max(X.get("delay", 0.04) * problem.steps, 0.6)
+            deviation[at.DELAYS] = max(X.get("delay", 0.04) * self._problem.steps, 0.6)
         return deviation
 
     def _outline(self, margins: np.ndarray) -> Outline:
-        table, level = self._objective.table, self._objective.problem.min_robustness
-        return Outline(table, table.schedule(margins[:, None], level)[:, 0], margins, level)
+        return Outline.read_off(self._objective.table, margins, self._problem.min_robustness)
 
-    def _enter(
+    def _group(
         self,
         candidate: Candidate,
         depth: float = 1,
         straightness: float = 1,
         ahead: float = 1,
         delay: float = 0,
-    ) -> None:
-        objective, lookahead = self._objective, self._steering.lookahead
+    ) -> Group:
+        lookahead = self._steering.lookahead
         row = np.zeros(at.FEEDFORWARD.start + self._values * len(lookahead.scale))
-        exact = lookahead.direct and objective.problem.cost
-        lift = objective.length * (1e-4 if exact else X.get("lift", 3e-3))
-        steps = np.clip(ahead * _AHEAD * objective.problem.steps, lookahead.fewest, lookahead.most)
-        row[[at.DEPTH, at.LIFT_TO_REACH, at.LIFT_TO_KEEP, at.AHEAD]] = np.log(
-            [depth, lift, lift, steps]
-        )
+        # One step's prediction is exact, so the funnels need hardly any room for error.
+        exact = lookahead.direct and self._problem.cost
+        lift = self._objective.length * (1e-4 if exact else X.get("lift", 3e-3))
+        steps = max(ahead * _AHEAD * self._problem.steps, lookahead.fewest)
+        row[[at.DEPTH, at.AHEAD]] = np.log([max(depth, self._depth), steps])
+        row[[at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = np.log(lift)
         row[at.STRAIGHTNESS], row[at.DELAYS] = straightness, delay
-        self.entries.append((candidate, row[None]))
+        return candidate, row[None]

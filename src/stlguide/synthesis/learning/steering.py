@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,20 @@ from stlguide.funnels.table import PredicateTable
 from stlguide.guides.cues import Cues, funnel_cues
 from stlguide.guides.guide import Guide
 from stlguide.guides.law import build_law, lookahead_for
+from stlguide.guides.pursuit import coordinates
 
 GuideChoice = str | PathLike[str] | Guide
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """What each policy of a batch has besides its funnels."""
+
+    feedforward: np.ndarray  # (steps, m, batch)
+    paths: list[Any]  # to pursue: (n, samples), or None
+    ahead: np.ndarray  # (batch,): steps to look ahead
+    route: np.ndarray  # (batch,): of a network
+    clearance: np.ndarray  # (batch,): to keep from the limits on states
 
 
 class Steering:
@@ -37,28 +50,29 @@ class Steering:
                 guide.blueprint.routes,
             )
             self.law = build_law(problem.system, problem.dt, margins, guide.blueprint, additive)
-        self._count = len(margins)
+        self._count, self._coordinates = len(margins), coordinates(problem.system, margins)
         self.lookahead = lookahead_for(problem.system, problem.dt, margins)
 
-    def cues(
-        self,
-        funnels: Funnels,
-        feedforward: np.ndarray,
-        ahead: np.ndarray,
-        route: np.ndarray,
-        clearance: np.ndarray,
-    ) -> Cues:
-        """`clearance` is what to keep from the limits on states. The last three are (batch,)."""
-        lookahead, wanted = self.lookahead, self.law.tables
-        ahead = np.clip(np.round(ahead), lookahead.fewest, lookahead.most).astype(int)
-        spread = funnels.spread_over(self._rows, self._count)
+    def cues(self, funnels: Funnels, lanes: Lanes) -> Cues:
+        lookahead, wanted, problem = self.lookahead, self.law.tables, self.problem
+        ahead = np.clip(np.round(lanes.ahead), lookahead.fewest, lookahead.most).astype(int)
+        pursued, path = np.array([path is not None for path in lanes.paths]), None
+        # Closing the whole way in a single step would cancel the feedforward.
+        share = np.minimum(1 / lanes.ahead, 1) if lookahead.direct else np.ones(len(ahead))
+        if "path" in wanted:
+            path = np.zeros((len(self._coordinates), len(ahead), problem.steps + 1), np.float32)
+            for lane in np.flatnonzero(pursued):
+                path[:, lane] = points = lanes.paths[lane][self._coordinates]
+                path[:, lane, 1:] += (1 / share[lane] - 1) * np.diff(points)
         own = {
-            "feedforward": feedforward,
-            "route": (np.arange(self.routes)[:, None] == route)[None],
-            "clearance": clearance[None, None],
+            "feedforward": lanes.feedforward,
+            "route": (np.arange(self.routes)[:, None] == lanes.route)[None],
+            "clearance": lanes.clearance[None, None],
+            "pursuit": np.array([[pursued, share]]),
         }
-        cues = funnel_cues(spread, wanted, ahead, lookahead.fewest, self.problem.dt)
-        return cues | {name: np.float32(own[name]) for name in own if name in wanted}  # type: ignore[misc]
+        spread = funnels.spread_over(self._rows, self._count)
+        cues = funnel_cues(spread, wanted, ahead, lookahead.fewest, problem.dt, path)
+        return cues | {name: own[name].astype(np.float32) for name in own if name in wanted}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,46 @@
+"""Pursuit of a path: the input that brings the states that the task reads towards a moving point.
+
+Funnels say how near a goal to be and not which way to go, so alone they cannot lead through a maze.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from stlguide.expressions.calculus import plus, times
+from stlguide.expressions.tree import Expr, names, number, signal
+from stlguide.guides.cues import cue
+from stlguide.guides.features import resting_inputs
+from stlguide.guides.lookahead import Lookahead
+from stlguide.systems.system import System
+
+
+def coordinates(system: System, margins: Sequence[Expr]) -> list[int]:
+    """The states that a path is drawn in."""
+    return np.flatnonzero(np.isin(system.states, names(*margins))).tolist()
+
+
+def pursue(lookahead: Lookahead, margins: Sequence[Expr]) -> list[Expr]:
+    """The inputs that close a share of the way to the cue "path" within one look-ahead.
+
+    The cue "pursuit" holds 1 if there is a path (else 0), and that share.
+    """
+    system = lookahead.system
+    inputs = [*map(number, resting_inputs(system))]
+    here = [signal(system.states[index]) for index in coordinates(system, margins)]
+    lines = lookahead.linearise(here, inputs, number(1) if lookahead.direct else cue("ahead", 0))
+    misses = [
+        cue("pursuit", 1) * (cue("path", row) - x) - (coasting - x)
+        for row, (x, (coasting, _)) in enumerate(zip(here, lines, strict=True))
+    ]
+    # Least squares, one input at a time: exact when the inputs move at right angles to each other.
+    for column, rest in enumerate(inputs):
+        effects = {row: line[1][column] for row, line in enumerate(lines) if column in line[1]}
+        if effects:
+            size = reduce(plus, (times(e, e) for e in effects.values()), number(1e-14))
+            change = reduce(plus, (times(e, misses[row]) for row, e in effects.items())) / size
+            inputs[column] = plus(rest, cue("pursuit", 0) * change)
+            for row, effect in effects.items():
+                misses[row] = misses[row] - times(effect, change)
+    return inputs
