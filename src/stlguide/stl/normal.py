@@ -117,10 +117,10 @@ def normalise(formula: Formula, *, smooth: bool = False) -> NormalForm:
 
 def _junction(conjunction: bool, parts: list[Node], held: bool) -> Node:
     kind: Kind = "and" if conjunction else "or"
+    if any(part.margin is None for part in parts):
+        return Node(kind, tuple(parts))
     children = tuple(c for part in parts for c in (part.children if part.kind == kind else (part,)))
     margins = [child.margin for child in children if child.margin is not None]
-    if len(margins) < len(children):
-        return Node(kind, children)
     return Node(kind, children, margin=apply("min" if conjunction else "max", *margins), held=held)
 
 

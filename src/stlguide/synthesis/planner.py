@@ -1,11 +1,13 @@
 """The default method: sketch routes, search schedules on a coarse grid, polish, verify."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stlguide.controllers.tracking import track
+from stlguide.expressions.tree import Expr
 from stlguide.problem import Problem
 from stlguide.solution import Observer, Progress
 from stlguide.synthesis.polish.dynamics import Correction
@@ -15,15 +17,16 @@ from stlguide.synthesis.search.grid import Grid, Plan
 from stlguide.synthesis.search.moves import Neighbours
 from stlguide.synthesis.search.resolution import coarse_grid
 from stlguide.synthesis.search.scene import Scene
+from stlguide.synthesis.search.scheduler import ExtraMargin
 from stlguide.synthesis.search.sketch import Sketcher
 from stlguide.tunnelling import breaches
 from stlguide.verify import Run, judge, rank, replay, signals_of, simulate
 
-_ROUGH = Effort(tolerance=1e-3, feasibility=1e-4, iterations=50)
-_FINAL = Effort(tolerance=1e-4, feasibility=1e-8, iterations=100, first_gap=0.1, price=30)
-_PATIENCE, _FINE_PATIENCE = 64, 4
+_ROUGH = Effort(tolerance=1e-3, feasibility=1e-4, iterations=50, inside=1e-4)
+_FINAL = Effort(tolerance=1e-4, feasibility=1e-8, iterations=100, inside=1e-6, first_gap=0.1, price=30)
+_PATIENCE, _FINE_PATIENCE = 64, 12
 _SKETCHES_A_VISIT, _MOST_SKETCHES = 6, 24
-_REPAIRS = 4
+_FINISHED, _REPAIRS = 3, 4
 _SEARCH_SHARE = 0.75  # of a time limit; the rest is for the final polish
 import os
 VERB = float(os.environ.get("VERB", 0))
@@ -51,7 +54,7 @@ class Planner:
         seed: int = 0,
         *,
         correction: Correction | None = None,
-        extra_margin: np.ndarray | float | None = None,
+        extra_margin: ExtraMargin | None = None,
         time_limit: float | None = None,
         observer: Observer | None = None,
         stages: Stages = Stages(),  # noqa: B008 (frozen)
@@ -82,7 +85,10 @@ class Planner:
             hopeless = self.scene.ceiling < self.problem.min_robustness
             for attempt in range(1 if hopeless else self._stages.attempts):
                 grid, plans = self._explore(attempt)
-                self._finish(grid, plans[0])
+                # A coarse grid can flatter a route, so rivals that might still win are finished too.
+                for plan in plans[: 1 if grid.steps == self.problem.steps else _FINISHED]:
+                    if plan is plans[0] or self._might_win(plan):
+                        self._finish(grid, plan)
                 if self.best and self.best.solved:
                     break
         except (_OutOfTime, KeyboardInterrupt) as stop:
@@ -104,6 +110,13 @@ class Planner:
         fine.expect_cost(fine.assess(guess[None])[1][0])
         return self._polish(fine, guess, shifts)
 
+    def _might_win(self, plan: Plan) -> bool:
+        assert self.best
+        if plan.violation or not self.best.solved:
+            return not plan.violation
+        objective = rank(self.problem, self.best)[-1]
+        return plan.objective < objective - 0.005 * abs(objective)
+
     def _tick(self) -> None:
         if time.perf_counter() > self._deadline:
             raise _OutOfTime
@@ -116,7 +129,9 @@ class Planner:
                 shift, tilt = exact(x, u, t)
                 return shift * (dt / self.problem.dt), tilt * (dt / self.problem.dt)
 
-        extra = self._extra + tightening
+        def extra(table: Sequence[Expr]) -> np.ndarray:
+            return np.add(self._extra(table) if callable(self._extra) else self._extra, tightening)
+
         return Grid(self.scene, steps, dt, repeats, correction=correction, extra_margin=extra, chords=self._chords)
 
     def _explore(self, attempt: int) -> tuple[Grid, list[Plan]]:
@@ -161,7 +176,7 @@ class Planner:
         self.polished += 1
         self.log("fine", [plan])
         if shifts or plan.violation:
-            patience = _FINE_PATIENCE * (4 if plan.violation else 1)
+            patience = _FINE_PATIENCE * (2 if plan.violation else 1)
             plan = self._descend(fine, [plan], _FINAL, patience, local=not plan.violation)[0]
             self.log("fine descent", [plan])
         run = self._verify(fine, plan)

@@ -19,12 +19,14 @@ from stlguide.synthesis.polish.program import Program
 
 # Costs are measured in typical costs, and everything else in typical sizes.
 _FIRST_PRICE, _FIRST_FIXED_PRICE, _PRICE_RISE = 0.4, 4.0, 3.0
+_KEPT_PRICE = 10.0
 _TO_BOUNDARY = 0.99
 _FASTEST_CLOSING = 0.07  # of the gap, in one iteration
 _DAMPING_A_GAP, _LEAST_DAMPING = 0.1, 1e-6
 _LONGEST_STEP = 1.5  # of a variable that the dynamics curve in
 _ALLOWED_DRIFT, _MOST_CUTS = 0.8, 6
 _ROUTE_WEIGHT, _MOST_LIFTS, _LIFTED = 30.0, 3, 0.05
+_LAST_ITERATIONS = 12
 _GAP_A_PAID = 0.3
 _GAP_A_CHANGE = 0.1
 STATS = [0, 0, 0]
@@ -36,6 +38,7 @@ class Effort:
     tolerance: float  # of the cost, relative
     feasibility: float  # of dynamics and rows
     iterations: int
+    inside: float  # how far to aim inside the rows, to make up for what is left unconverged
     first_gap: float = 1.0  # about how far the guess is from the optimum
     price: float = 1.0  # multiplies the highest prices
 
@@ -105,6 +108,8 @@ class Polish:
         for left in range(effort.iterations, 0, -1):
             tick()
             STATS[1] += active.sum(); STATS[2] += 1
+            if left <= _LAST_ITERATIONS:  # stop improving, so that at least the equations hold
+                now.damping = np.maximum(now.damping, 4.0 ** (_LAST_ITERATIONS - left))
             at, gap, change, error = self._step(now, at, active)
             paid = np.einsum("br,br->b", now.price, now.excess)
             objective = at.cost + paid
@@ -155,8 +160,8 @@ class Polish:
         top_price = np.r_[program.prices, 1][owner] * self._effort.price / size
         weight = np.r_[program.bound_weights, 0][owner] / self._cost_size
         price = np.where(owner >= program.first_fixed, _FIRST_FIXED_PRICE, _FIRST_PRICE) / size
-        price = np.maximum(price, 4 * weight)
         at = Linearisation(program, blocks, points.copy(), self._cost_size, np.full(1, 0.01), size)
+        price = np.maximum(np.where(at.value > 0, np.maximum(price, _KEPT_PRICE / size), price), 4 * weight)
         aim = self._effort.first_gap + _GAP_A_PAID * (price * np.maximum(-at.value, 0)).sum(1)
         barrier = aim[:, None] / max(1, 2 * owner.shape[1])
         # slack - excess = value and barrier / slack + barrier / excess = price, without cancelling.

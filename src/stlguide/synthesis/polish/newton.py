@@ -85,11 +85,7 @@ def newton_step(
     matrix = band.start(at.jacobian, len(right))
     matrix.reshape(*shape, -1)[..., 0] += damping
 
-    stage_bends = at.cost_bends
-    if not program.dynamics.linear:
-        signals = at.points[:, :-1, program.signals]
-        values = program.dynamics.curvature(signals, program.times[:-1], -costate[..., program.states])
-        stage_bends = [*stage_bends, (program.dynamics.pairs + program.signals.start, slice(0, -1), values)]
+    stage_bends = [*at.cost_bends, *program.dynamics_bends(at.points, costate)]
     stage_starts = np.arange(0, right.size, shape[-1]).reshape(shape[:2])
     curvature: list[Entries] = [
         (pairs[0, :, None, None] + stage_starts[:, stages], pairs[1, :, None, None] + stage_starts[:, stages], values)

@@ -4,6 +4,7 @@ The variables of a stage are the robustness (only where it is maximised), the st
 and one upper bound for each term of the cost that has a kink.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 
@@ -25,6 +26,10 @@ ROBUSTNESS = "#robustness"
 # cost must never give way; limits on states give way after the task.
 _TASK_PRICE, _LIMIT_PRICE, _FIXED_PRICE = 1e3, 1e4, 1e7
 _LARGEST_ROBUSTNESS = 1e6  # where a task would let it grow without end
+
+
+# Second derivatives: pairs of variables (2, P), the stages, and the values (P, batch, stages).
+Bends = tuple[np.ndarray, slice, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -126,8 +131,8 @@ class Program:
 
     def cost(
         self, points: np.ndarray, scale: float, rounding: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, list[tuple[np.ndarray, slice, np.ndarray]]]:
-        """The cost times `scale`, its gradient, and its curvature as (pairs, stages, values)."""
+    ) -> tuple[np.ndarray, np.ndarray, list[Bends]]:
+        """The cost times `scale`, its gradient, and its curvature."""
         total, gradient, curvature = np.zeros(len(points)), np.zeros_like(points), []
         spans = (slice(0, -1), scale * self._dt), (slice(-1, None), scale)
         for function, (stages, weight) in zip(self._costs, spans, strict=True):
@@ -157,6 +162,21 @@ class Program:
         if self.maximising:
             after = np.concatenate([points[:, :-1, :1], after], axis=-1)
         return points[:, 1:, : self.carried] - after, self.widen(slopes)
+
+    def dynamics_bends(self, points: np.ndarray, costate: np.ndarray) -> Iterator[Bends]:
+        """The curvature of `costate . defects`."""
+        signals, now, prices = points[:, :-1, self.signals], self.times[:-1], -costate[..., self.states]
+        if not self.dynamics.linear:
+            values = self.dynamics.curvature(signals, now, prices)
+            yield self.dynamics.pairs + self.signals.start, slice(0, -1), values
+        if self.correction is not None:  # by differences of its Jacobian
+            count, nudges = prices.shape[-1], 1e-4 * self.size[self.signals]
+            moved = signals + np.vstack([0 * nudges, np.diag(nudges)])[:, None, None]
+            _, tilt = self.correction(moved[..., :count], moved[..., count:], now)
+            pulled = np.einsum("bki,dbkij->djbk", prices, tilt)
+            pairs = np.array(np.tril_indices(len(nudges)))
+            values = ((pulled[1:] - pulled[0]) / nudges[:, None, None, None])[tuple(pairs)]
+            yield pairs + self.signals.start, slice(0, -1), values
 
     def widen(self, slopes: np.ndarray) -> np.ndarray:
         """A Jacobian of the states as one of all carried variables along all variables."""

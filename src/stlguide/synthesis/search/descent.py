@@ -122,7 +122,7 @@ class Descent:
         if not np.isfinite(plan.violation):
             return np.inf
         if best.violation:
-            return 0.05 * np.log(plan.violation / best.violation)
+            return 0.05 * np.log(max(plan.violation / best.violation, 1e-3))
         dearer = (plan.objective - best.objective) / max(abs(best.objective), 1e-3 * self._grid.cost_size)
         return dearer if not plan.violation else max(dearer, 0) + 0.1 + plan.violation
 

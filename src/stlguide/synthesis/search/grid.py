@@ -16,7 +16,7 @@ from stlguide.synthesis.polish.dynamics import Correction
 from stlguide.synthesis.polish.interior import Effort, Polish
 from stlguide.synthesis.polish.program import Program
 from stlguide.synthesis.search.scene import Scene
-from stlguide.synthesis.search.scheduler import Scheduler
+from stlguide.synthesis.search.scheduler import ExtraMargin, Scheduler
 from stlguide.verify import cost_of
 
 _HOPELESS = 1e9
@@ -44,8 +44,8 @@ class Plan:
 class Grid:
     """`steps` steps of `dt`, each integrated in `repeats` parts.
 
-    `extra_margin`, a number or one for each of the problem's samples, is added to what the task
-    and the limits on states require. `chords` is how many points within each step are kept clear.
+    `extra_margin` is added to what the task and the limits on states require.
+    `chords` is how many points within each step are kept clear.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Grid:
         repeats: int = 1,
         *,
         correction: Correction | None = None,
-        extra_margin: np.ndarray | float = 0.0,
+        extra_margin: ExtraMargin = 0.0,
         chords: int = 0,
     ) -> None:
         self.scene, self.steps = scene, steps
@@ -65,8 +65,7 @@ class Grid:
         self.form = scene.form
         if steps != problem.steps:
             self.form = replace(self.form, root=_snap(self.form.root, dt))
-        extra = np.interp(self.times, problem.times, extra_margin + 0 * problem.times)
-        self.scheduler = scheduler = Scheduler(problem, self.form, self.times, extra, chords)
+        self.scheduler = scheduler = Scheduler(problem, self.form, self.times, extra_margin, chords)
         self.program = Program(
             problem, self.times, repeats, scheduler.pieces + scheduler.chords, scheduler.limits,
             scene.sizes, correction,
@@ -98,8 +97,7 @@ class Grid:
         guesses = guesses.copy()
         guesses[:, 0, : len(self.problem.start)] = self.problem.start
         levels = self.scheduler(guesses).levels if levels is None else levels
-        # Aiming a little inside makes up for what the solver leaves unconverged.
-        aimed = levels + self.scheduler.extra + effort.feasibility * self.row_size
+        aimed = levels + self.scheduler.extra + effort.inside * self.row_size
         if program.maximising:  # those rows are measured from the robustness
             aimed[: program.first_limit] -= levels[: program.first_limit].clip(min=-_HOPELESS)
         aimed[~program.reads_inputs, :, 0] = -np.inf

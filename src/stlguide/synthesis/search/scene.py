@@ -18,6 +18,7 @@ from stlguide.synthesis.search.ceiling import ceiling, signal_ranges
 _PROBES, _PROBE_STEPS = 16, 8
 _TYPICAL_POINTS = 48
 _PROJECTIONS = 40
+_LIKE_SIZE = 5
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Scene:
 
     def anchors(self, margin: Expr) -> Anchors:
         if margin not in self._anchors:
-            self._anchors[margin] = self._project(margin)
+            self._anchors[margin] = self._find_anchors(margin)
         return self._anchors[margin]
 
     def axes(self, margin: Expr) -> np.ndarray:
@@ -128,28 +129,53 @@ class Scene:
             distance = np.minimum(distance, 100 * here)
         size[self.coordinates] = np.where(distance > 0.01 * here, distance, here)
         room = (self.high - self.low)[:count]
-        return np.where(room > 0, np.minimum(size, room), size)
+        size = np.where(room > 0, np.minimum(size, room), size)
+        # Coordinates of like size probably share a unit, and routes are then measured in that.
+        largest = np.inf
+        for axis in sorted(self.coordinates, key=lambda axis: -size[axis]):
+            size[axis] = largest = largest if _LIKE_SIZE * size[axis] > largest else size[axis]
+        return size
 
-    def _project(self, margin: Expr) -> Anchors:
-        """Newton steps towards the condition, from points near and far."""
-        read = names(margin)
-        count = 256 if TIME in read else 64
+    def _find_anchors(self, margin: Expr) -> Anchors:
+        moving = TIME in names(margin)
+        count = 256 if moving or margin.op == "max" else 64
         points = self._cloud(np.geomspace(0.1, 1.2, count))
-        columns, size = self.coordinates, self.size[self.coordinates]
-        low, high, level = self.low[columns], self.high[columns], self.problem.min_robustness
-        best, best_value = points[:, columns], np.full(count, -np.inf)
-        with np.errstate(all="ignore"):
-            for _ in range(_PROJECTIONS):
-                (value,), slopes = self.slopes((margin,), points)
-                better = value > best_value
-                best[better], best_value[better] = points[:, columns][better], value[better]
-                if (best_value >= level).mean() > 0.8:
-                    break
-                slopes = slopes[:, 0].T * size
-                steepness = np.sqrt((slopes**2).sum(1))
-                length = np.clip((level - value) / steepness + 1e-3, 0, 1) * (value < level)
-                step = np.nan_to_num(slopes * (length / steepness)[:, None]) * size
-                points[:, columns] = np.clip(points[:, columns] + step, low, high)
-        keep = best_value >= min(level, np.sort(best_value)[-count // 8])
+        best, values = self.project(margin, points)
+        keep = values >= min(self.problem.min_robustness, np.sort(values)[-count // 8])
         best[:, ~self.axes(margin)] = np.nan
-        return Anchors(best[keep], points[keep, -1] / self.problem.horizon if TIME in read else None)
+        if moving:
+            return Anchors(best[keep], points[keep, -1] / self.problem.horizon)
+        # One in each small cell, so that far parts are as likely as near ones.
+        best, size = best[keep], self.size[self.coordinates]
+        cells = np.nan_to_num(best / size // 0.03) @ self._rng.random(len(size))
+        return Anchors(best[np.unique(cells, return_index=True)[1]], None)
+
+    def spread_over_scene(self, count: int) -> np.ndarray:
+        """Random points in a box around the start and all anchors so far, with room to spare."""
+        columns, points = self.coordinates, self._cloud(np.zeros(count))
+        goals = (self.anchors(node.margin).points for node in self.form.root.conditions() if node.margin and not node.held)
+        nearest = [near[np.nan_to_num(abs(near - self.rest[columns])).sum(1).argsort()[:16]] for near in goals]
+        known, room = np.vstack([self.rest[columns], *nearest]), self.size[columns] * self._rng.uniform(0.1, 0.9, (count, 1))
+        low = np.maximum(np.nanmin(known, 0) - room, self.low[columns])
+        high = np.minimum(np.nanmax(known, 0) + room, self.high[columns])
+        points[:, columns] = low + (high - low) * self._rng.random((count, len(columns)))
+        return points
+
+    @np.errstate(all="ignore")
+    def project(self, margin: Expr, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Newton steps towards a condition. Returns the best coordinates, and the margins there."""
+        columns, size, points = self.coordinates, self.size[self.coordinates], points.copy()
+        low, high, level = self.low[columns], self.high[columns], self.problem.min_robustness
+        best, best_value = points[:, columns], np.full(len(points), -np.inf)
+        for left in range(_PROJECTIONS, 0, -1):
+            (value,), slopes = self.slopes((margin,), points)
+            better = value > best_value
+            best[better], best_value[better] = points[:, columns][better], value[better]
+            if (best_value >= level).mean() > (0.99 if left > _PROJECTIONS - 4 else 0.8):
+                break
+            slopes = slopes[:, 0].T * size
+            steepness = np.sqrt((slopes**2).sum(1))
+            length = np.minimum((level - value) / steepness + 1e-3, 1) * (value < level)
+            step = slopes * (length / steepness)[:, None] * size
+            points[:, columns] = (points[:, columns] + np.where(step == step, step, 0)).clip(low, high)
+        return best, best_value

@@ -1,5 +1,6 @@
 """From trajectories to the levels that their best schedules put under a table of constraints."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,12 @@ from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import And
 from stlguide.synthesis.polish.constraints import following
 from stlguide.synthesis.search.scene import smooth_form
+
+
+# A number, one for each of the problem's samples, or a function that gives those for each constraint.
+ExtraMargin = float | np.ndarray | Callable[[Sequence[Expr]], np.ndarray]
+
+_OUT_OF_REACH = 1e12
 
 
 @dataclass(frozen=True)
@@ -31,10 +38,10 @@ class Scheduler:
     """
 
     def __init__(
-        self, problem: Problem, form: NormalForm, times: np.ndarray, extra: np.ndarray, chords: int
+        self, problem: Problem, form: NormalForm, times: np.ndarray, extra: ExtraMargin, chords: int
     ) -> None:
         self._problem, self._form, self._times = problem, form, times
-        self.timeline, self.extra = Timeline(times), np.r_[0, extra[1:]]
+        self.timeline = Timeline(times)
         system = problem.system
         self.pieces = tuple(predicate.margin for predicate in form.predicates)
         # Inputs jump at samples, so a condition on them has nothing to bridge.
@@ -50,9 +57,14 @@ class Scheduler:
         self.chords = tuple(
             chord for share in np.arange(1, chords + 1) / (chords + 1) for chord in self._along(curved, share)
         )
+        self._clashes = _clashes(form)
         limits = tuple(margin >= 0 for margin in system.saturation.others)
         self._limit_form = smooth_form(And(limits).always()) if limits else None
         self.limits = tuple(p.margin for p in self._limit_form.predicates) if self._limit_form else ()
+        table = self.pieces + tuple(self.pieces[i] for i in self.chord_pieces) + self.limits
+        wanted = np.atleast_2d(extra(table) if callable(extra) else extra) + 0 * problem.times
+        self.extra = np.array([np.interp(times, problem.times, row) for row in wanted])[:, None]
+        self.extra[..., 0] = 0
         arguments = (*system.signals, *map(following, system.states if self.chords else ()))
         self._tape = tape_of(arguments, self.pieces + self.chords + self.limits)
 
@@ -81,8 +93,7 @@ class Scheduler:
         """The best schedule of each trajectory, or that of the `margins` that it pretends to have."""
         margins = self.margins(trajectories) if margins is None else margins
         margin, count = self._problem.min_robustness, len(self.pieces)
-        reading = self.read(margins)
-        demands = reading.demands(margin if self._problem.cost else np.inf)
+        reading, demands = self._choose(margins)
         levels = np.full(margins.shape, -np.inf)
         if self._bridged:
             steps = reading.bridges(demands, self._bridged)
@@ -94,6 +105,21 @@ class Scheduler:
             levels[-len(self.limits) :][limits.schedule()] = 0
         return Schedule(reading, demands, levels, np.fmax(margins, -np.inf))
 
+    def _choose(self, margins: np.ndarray) -> tuple[Reading, dict[Node, np.ndarray]]:
+        """In `F a & G (a -> F b)`, leaving `a` looks nearer than reaching `b`, but is no way out."""
+        enough = self._problem.min_robustness if self._problem.cost else np.inf
+        reading = self.read(margins)
+        demands = reading.demands(enough)
+        if self._clashes:
+            required, pretended = reading.required(demands), margins.copy()
+            for branch, opposite in self._clashes:
+                clash = demands[branch] & required[opposite].any(0)
+                for piece in branch.pieces():
+                    pretended[piece, clash] -= _OUT_OF_REACH
+            if (pretended < margins).any():
+                demands = self.read(pretended).demands(enough)
+        return reading, demands
+
     def _arrivals(self, reading: Reading) -> np.ndarray | bool:
         """Keep each place of arrival where it is first met, so that it can only come sooner."""
         cost, required = self._problem.cost, False
@@ -104,3 +130,16 @@ class Scheduler:
             margins = np.where(until_met, reading.margins, -np.inf)
             required |= Reading(replace(self._form, root=goal), margins, self.timeline).schedule()
         return required
+
+
+def _clashes(form: NormalForm) -> list[tuple[Node, list[int]]]:
+    """Each condition that is an alternative to something temporal, with the pieces that negate it."""
+    found = []
+    for node in form.root.walk():
+        for branch in node.children if node.kind == "or" and node.margin is None else ():
+            if branch.margin is not None:
+                own = [form.predicates[piece] for piece in branch.pieces()]
+                negations = {(predicate.source, not predicate.negated) for predicate in own}
+                opposite = [i for i, p in enumerate(form.predicates) if (p.source, p.negated) in negations]
+                found += [(branch, opposite)] * bool(opposite)
+    return found

@@ -4,6 +4,8 @@ Tours evolve by small edits and by repairs of whatever their best schedule still
 costs a twentieth of a polish, so orders are settled here, and only distinct good ones go on.
 """
 
+import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -11,10 +13,11 @@ from functools import cache
 import numpy as np
 
 from stlguide.synthesis.search.grid import DISTINCT, Grid
+from stlguide.synthesis.search.roadmap import Roadmap, roadmaps
 from stlguide.synthesis.search.scene import Anchors
-from stlguide.synthesis.search.tours import VIA, Editor, Tour, paths
+from stlguide.synthesis.search.tours import VIA, Editor, Tour, paths, visiting_order
 
-_SURVIVORS = 24
+_SURVIVORS, _SURVIVORS_AN_ORDER = 24, 4
 _NEGLIGIBLE = 2e-3
 
 
@@ -47,7 +50,9 @@ class Sketcher:
         self._pieces = [node.pieces() for node in self._conditions]
         chords = list(enumerate(grid.scheduler.chord_pieces, len(grid.scheduler.pieces)))
         self._rows = [own + [row for row, piece in chords if piece in own] for own in self._pieces]
-        self._editor = Editor(cache(self._anchors), self._start, grid.steps, int(rng.integers(2**62)))
+        bounds = np.array([scene.low, scene.high])[:, scene.coordinates] / self._size
+        self._editor = Editor(cache(self._anchors), self._start, bounds, grid.steps, int(rng.integers(2**62)))
+        self._roadmaps: list[Roadmap] = []
         self.evaluated = self.visits = 0
 
     def _anchors(self, condition: int) -> Anchors:
@@ -71,6 +76,8 @@ class Sketcher:
             patience = 2 * min(visits, 10) - 2 + 4 * best.unmet.any()
             if generation >= 60 * persistence or (generation and stale >= persistence * patience):
                 break
+            if generation == 1:
+                self._roadmaps = roadmaps(self._grid.scene, self._rng, math.ceil(persistence))
             brood = 32 if visits <= 1 and not generation else 96
             parents = (population[int(len(population) * x**2)] for x in self._rng.random(brood))
             children = self._assess([self._child(parent) for parent in parents])
@@ -104,6 +111,14 @@ class Sketcher:
         return [editor.retime(tour) if b % 2 else tour for b, tour in enumerate(tours)]
 
     def _child(self, parent: _Sketch) -> Tour:
+        editor, tour = self._editor, self._edited(parent)
+        reordered = visiting_order(tour) != visiting_order(parent.tour)
+        if self._roadmaps and editor.random.random() < (0.7 if reordered else 0.1):
+            tour = editor.reroute(tour, self._roadmaps)
+            return editor.retime(tour) if editor.random.random() < 0.7 else sorted(tour)
+        return tour
+
+    def _edited(self, parent: _Sketch) -> Tour:
         editor, chance = self._editor, self._editor.random.random
         faults = np.flatnonzero(parent.unmet)
         if len(faults) and chance() < 0.6:
@@ -112,6 +127,8 @@ class Sketcher:
             begin, end = run_around(parent.demanded[condition], sample)
             if chance() < (0.9 if 2 * (last - first) >= end - begin else 0.15):
                 stay = (begin, end) if chance() < 0.7 else (first, last)
+                if begin == end and chance() < 0.5:  # the closest pass is not always the best time
+                    stay = (editor.random.randint(1, self._grid.steps),) * 2
                 tour = editor.visit(parent.tour, parent.path, condition, *stay)
             else:
                 tour = editor.detour(parent.tour, parent.path, first, last, self._axes(condition))
@@ -138,6 +155,8 @@ class Sketcher:
         lacks = np.maximum(lacks - _NEGLIGIBLE, 0)
         # The length of an even-paced path of the same energy. The root makes grazing a wall dear.
         score = np.sqrt(grid.steps * (np.diff(routes) ** 2).sum((1, 2))) + (5 * lacks + np.sqrt(lacks)).sum((0, 2))
+        outside = lacking[grid.program.first_limit :].sum(0)
+        score += (5 * outside + np.sqrt(outside)).sum(1)
         score += 0.005 * np.array([len(tour) for tour in tours])
         outlines, unmet = grid.outlines(trajectories), lacks > 0
         return [
@@ -149,11 +168,15 @@ class Sketcher:
         sketches = sorted(sketches, key=lambda sketch: sketch.score)
         outlines = np.array([sketch.outline for sketch in sketches]).T.copy()
         free, kept = np.ones(len(sketches), bool), []
+        spare, orders = [], Counter[tuple]()
         while free.any() and len(kept) < _SURVIVORS:
             best = int(free.argmax())
-            kept.append(sketches[best])
             free &= abs(outlines - outlines[:, best, None]).max(0) > DISTINCT
-        return kept
+            # Detours on one order of visits must not crowd out the other orders.
+            order = visiting_order(sketches[best].tour)
+            orders[order] += 1
+            (kept if orders[order] <= _SURVIVORS_AN_ORDER else spare).append(sketches[best])
+        return sorted((kept + spare)[:_SURVIVORS], key=lambda sketch: sketch.score)
 
 
 def run_around(mask: np.ndarray, sample: int) -> tuple[int, int]:

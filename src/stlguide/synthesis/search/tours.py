@@ -3,10 +3,12 @@
 import math
 import random
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from stlguide.synthesis.search.roadmap import Roadmap
 from stlguide.synthesis.search.scene import Anchors
 
 VIA = -1
@@ -39,9 +41,16 @@ def paths(tours: Sequence[Tour], start: np.ndarray, steps: int) -> np.ndarray:
     return np.interp(np.arange(knots.size), known, knots.ravel()[known]).reshape(knots.shape)
 
 
+def visiting_order(tour: Tour) -> tuple:
+    """Which conditions are served in turn, and roughly where."""
+    visits = (stop for stop in tour if stop.condition != VIA)
+    return tuple((s.condition, *(round(x / 0.5) for x in s.point if x == x)) for s in visits)
+
+
 class Editor:
-    def __init__(self, anchors: Callable[[int], Anchors], start: np.ndarray, steps: int, seed: int) -> None:
-        self._anchors, self._start, self._steps = anchors, tuple(start), steps
+    def __init__(self, anchors: Callable[[int], Anchors], start: np.ndarray, bounds: np.ndarray, steps: int, seed: int) -> None:
+        self._anchors, self._start, self._steps = anchors, tuple(start.tolist()), steps
+        self._bounds = bounds
         self.random = random.Random(seed)
 
     def stop(self, condition: int, arrive: int, leave: int, near: np.ndarray | None) -> Stop:
@@ -65,9 +74,30 @@ class Editor:
         wide = self.random.random() < 0.4
         before, after = max(first - 1, 1), min(last + 1, self._steps)
         for sample in {before, after} if wide else {max(1, self.random.randint(first, last))}:
-            via = Stop(sample, sample, VIA, tuple((path[:, sample] + push).tolist()))
+            via = Stop(sample, sample, VIA, tuple((path[:, sample] + push).clip(*self._bounds).tolist()))
             tour = self._insert(tour, via)
         return tour
+
+    def reroute(self, tour: Tour, roadmaps: list[Roadmap]) -> Tour:
+        """Replace the detours by the shortest ways between the visits, at an even pace."""
+        tour = [stop for stop in tour if stop.condition != VIA]
+        vias = []
+        for roadmap in roadmaps:
+            axes, left = np.flatnonzero(roadmap.axes).tolist(), 0
+            for (before, after), stop in zip(pairwise(self._points(tour)), tour, strict=True):
+                if all(math.isnan(stop.point[axis]) for axis in axes):
+                    continue
+                here, there = (tuple(point[axis] for axis in axes) for point in (before, after))
+                corners = roadmap.corners(here, there)
+                along = list(accumulate(map(math.dist, [here, *corners], [*corners, there])))
+                for corner, distance in zip(corners, along, strict=False):
+                    point = dict(zip(axes, corner, strict=True))
+                    when = round(left + (stop.arrive - left) * distance / along[-1])
+                    place = tuple(point.get(axis, math.nan) for axis in range(len(before)))
+                    vias.append((stop.arrive, 0, len(vias), self._at(Stop(0, 0, VIA, place), when, when)))
+                left = stop.leave
+        visits = [(stop.arrive, 1, place, stop) for place, stop in enumerate(tour)]
+        return [entry[-1] for entry in sorted(visits + vias)]
 
     def vary(self, tour: Tour, path: np.ndarray) -> Tour:
         if not tour:
@@ -87,6 +117,8 @@ class Editor:
             return self.retime(tour) if rand.random() < 0.6 else self.retime(tour, i, j, part[-1].leave)
         if move < 0.65:
             tour[i] = self._relocate(stop, path)
+            if stop.condition != VIA and rand.random() < 0.5:
+                return self.retime(self._reinsert(tour[:i] + tour[i + 1 :], tour[i]))
             return self.retime(tour) if rand.random() < 0.6 else tour
         if move < 0.8:
             i, j = sorted((i, j))
@@ -107,11 +139,7 @@ class Editor:
         last = len(tour) - 1 if last is None else last
         if end is None:
             end = self._steps if self.random.random() < 0.7 else max(stop.leave for stop in tour)
-        here, lengths = self._start, []
-        for stop in tour[: last + 1]:
-            there = tuple(old if new != new else new for old, new in zip(here, stop.point, strict=True))
-            lengths.append(math.dist(here, there) + 1e-9)
-            here = there
+        lengths = [math.dist(*leg) + 1e-9 for leg in pairwise(self._points(tour[: last + 1]))]
         now = float(tour[first - 1].leave if first else 0)
         part, lengths = tour[first : last + 1], lengths[first:]
         travel = end - now - sum(stop.leave - stop.arrive + 1 for stop in part)
@@ -132,6 +160,20 @@ class Editor:
                 break
         return sorted([*tour, stop])
 
+    def _reinsert(self, tour: Tour, stop: Stop) -> Tour:
+        """Put a stop where it lengthens the tour least. The times are left to `retime`."""
+        points = self._points(tour)
+        extra = []
+        for here, there in zip(points, [*points[1:], None], strict=True):
+            via = _moved(here, stop)
+            extra.append(math.dist(here, via) + (math.dist(via, there) - math.dist(here, there) if there else 0))
+        place = extra.index(min(extra))
+        return [*tour[:place], stop, *tour[place:]]
+
+    def _points(self, tour: Tour) -> list[tuple[float, ...]]:
+        """The start, and the position at each stop."""
+        return list(accumulate(tour, _moved, initial=self._start))
+
     def _relocate(self, stop: Stop, path: np.ndarray) -> Stop:
         if stop.condition == VIA:
             reach = 0.2 * 10 ** -self.random.random()
@@ -145,3 +187,7 @@ class Editor:
     def _at(self, stop: Stop, arrive: int, leave: int) -> Stop:
         arrive = min(max(arrive, 1), self._steps)
         return Stop(arrive, min(max(leave, arrive), self._steps), stop.condition, stop.point)
+
+
+def _moved(here: tuple[float, ...], stop: Stop) -> tuple[float, ...]:
+    return tuple([old if new != new else new for old, new in zip(here, stop.point, strict=True)])
