@@ -5,11 +5,11 @@ The exit status is 0 if it is solved, 1 if not, and 2 for bad input. Ctrl-C keep
 
 import argparse
 import math
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from stlguide.cli.options import at_least, override
 from stlguide.cli.progress import progress_bar
 from stlguide.cli.workers import add_worker_arguments
 from stlguide.errors import InputError
@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("problem", type=Path, metavar="PROBLEM.toml")
     add("--out", type=Path, metavar="DIR", help="where the results go (default out/PROBLEM)")
-    add("--seed", type=_at_least(0, int), default=0, metavar="N", help="default 0")
-    add("--time-limit", type=_at_least(0, float), metavar="SECONDS", help="then keep the best plan")
+    add("--seed", type=at_least(0, int), default=0, metavar="N", help="default 0")
+    add("--time-limit", type=at_least(0, float), metavar="SECONDS", help="then keep the best plan")
     add(
         "--set",
         action="append",
@@ -39,12 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("guided PI2 alone, with no derivatives").add_argument
     add("--method", choices=["auto", "pi2"], default="auto", help="default auto")
     add("--guide", metavar="none|ppc|FILE", help="default ppc; a file comes from 'stlguide train'")
-    add("--rollouts", type=_at_least(1, int), metavar="N", help="simulate at most N trajectories")
+    add("--rollouts", type=at_least(1, int), metavar="N", help="simulate at most N trajectories")
     add("--settings", choices=["default", "paper"], help="'paper' uses the paper's exact settings")
 
     add = parser.add_argument_group("a real plant, of which the file is a model").add_argument
     add("--plant", metavar="FILE.toml|MODULE:FUNCTION", help="the function is f(x, u, t) -> next x")
-    add("--trials", type=_at_least(1, int), metavar="N", help="run the plant at most N times")
+    add("--trials", type=at_least(1, int), metavar="N", help="run the plant at most N times")
     add_worker_arguments(parser)
 
 
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     from stlguide.report.record import record_of
     from stlguide.synthesis.solve import solve
 
-    problem = load(args.problem, dict(map(_override, args.set)))
+    problem = load(args.problem, dict(map(override, args.set)))
     folder = args.out or Path("out", args.problem.stem)
     results.check_folder(folder)
     if args.picture:
@@ -77,23 +77,6 @@ def run(args: argparse.Namespace) -> int:
         picture.save_animation(solution, args.animation)
     print(f"Wrote {folder}: {', '.join(results.FILES)}")
     return 0 if solution.solved else 1
-
-
-def _at_least(least: int, kind: type) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        if not least <= (value := kind(text)) < math.inf:
-            raise argparse.ArgumentTypeError(f"must be {least} or more, not {text}")
-        return value
-
-    number.__name__ = "whole number" if kind is int else "number"  # argparse's message names it
-    return number
-
-
-def _override(setting: str) -> tuple[str, str]:
-    key, equals, value = setting.partition("=")
-    if not equals:
-        raise InputError(f"--set {setting}: expected KEY=VALUE, as in start.x=1")
-    return key.strip(), value
 
 
 def _options(args: argparse.Namespace, problem: "Problem", folder: Path, stack: ExitStack) -> dict:

@@ -32,7 +32,7 @@ def save(solution: Solution, folder: str | PathLike[str]) -> None:
         stale.unlink(missing_ok=True)
     write_atomically(trajectory, trajectory_csv(solution))
     solution.policy.save(controller)
-    write_atomically(summary, json.dumps(_plain(summary_of(solution)), indent=2) + "\n")
+    write_atomically(summary, json.dumps(plain(summary_of(solution)), indent=2) + "\n")
     write_atomically(drawing, picture(solution))
     save_report(solution, report)
 
@@ -64,12 +64,12 @@ def summary_of(solution: Solution) -> dict[str, Any]:
     }
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As JSON allows it: infinities and NaN become the strings "inf", "-inf" and "nan"."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
+        return {key: plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(plain, value))
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
