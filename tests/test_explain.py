@@ -30,10 +30,12 @@ def test_reason(task, reason):
     assert any(option in found.reason for option in reason.split("|"))
 
 
+@pytest.mark.parametrize("long_window", [1, 100])
 @pytest.mark.parametrize("even", [True, False])
-def test_the_deciding_predicate_has_the_tasks_robustness(even):
+def test_the_deciding_predicate_has_the_tasks_robustness(even, long_window, monkeypatch):
+    monkeypatch.setattr("stlguide.stl.explain._LONG", long_window)
     rng = random.Random(even)
-    for _ in range(250):
+    for _ in range(150):
         formula = naive.random_formula(rng)
         signals, times = naive.random_trace(rng, rng.randint(1, 14), even)
         found = check(formula, signals, time=times)

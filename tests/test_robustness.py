@@ -52,16 +52,24 @@ def test_a_batch_equals_its_traces(even):
         assert batch.lower.ravel().tolist() == [each.lower for each in singles]
 
 
-def test_large_batches_and_long_traces_equal_their_pieces():
+@pytest.mark.parametrize("even", [True, False])
+def test_working_in_blocks_changes_nothing(even, monkeypatch):
+    monkeypatch.setattr("stlguide.stl.robustness._BLOCK", 3)
+    rng = random.Random(5)
+    for _ in range(60):
+        formula = naive.random_formula(rng, 2, lows=(0, 0.5), widths=(0, 0.5, 1))
+        signals, times = naive.random_trace(rng, 70, even)
+        lower, upper = Robustness(signals, Timeline(times, recorded=True)).bounds(formula, 70)
+        assert lower.tolist() == naive.meaning(formula, signals, times, -math.inf)
+        assert upper.tolist() == naive.meaning(formula, signals, times, math.inf)
+
+
+def test_large_batches_equal_their_traces():
     rng = np.random.default_rng(0)
     formula, x = parse("G (x < 0 -> F[0,3] G[0,1] x > -1)"), rng.normal(size=(700, 300)).round()
     batch = evaluate(formula, {"x": x, "y": x[0]}, np.arange(300))
     singles = [evaluate(formula, {"x": row}, np.arange(300)) for row in x[::50]]
     assert batch.upper[::50].tolist() == [each.upper for each in singles]
-    long, times = {"x": x.ravel() + rng.normal(size=x.size)}, np.arange(x.size)
-    whole = Robustness(long, Timeline(times)).bounds(formula.operand, x.size)
-    found = evaluate(formula, long, times)
-    assert (found.lower, found.upper) == (whole[0].min(), whole[1].min())
 
 
 def test_lower_bound_compiles_in_jax():

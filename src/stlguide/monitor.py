@@ -9,7 +9,7 @@ from stlguide.errors import InputError, located, unknown
 from stlguide.expressions.tree import TIME
 from stlguide.stl.robustness import plain
 from stlguide.stl.streaming import stage_for
-from stlguide.tasks import Task, by_name, problem_of, read_task, signals_read
+from stlguide.tasks import Task, by_name, problem_of, read_task
 from stlguide.vocabulary import Definitions
 
 
@@ -31,12 +31,12 @@ class Monitor:
     def __init__(
         self, task: Task, *, dt: float | None = None, definitions: Definitions | None = None
     ) -> None:
-        problem, formula = problem_of(task), read_task(task, definitions)
+        problem, (formula, names) = problem_of(task), read_task(task, definitions)
         with located("dt"):
             if dt is not None and not as_number(dt) > 0:
                 raise InputError(f"must be positive, not {dt:g}")
         self._task, self._dt = task, problem.dt if problem and dt is None else dt
-        self._names = [name for name in signals_read(formula) if name != TIME]
+        self._names = [name for name in names if name != TIME]
         self._stage = stage_for(formula)
         self._count, self._start, self._latest = 0, 0.0, -math.inf
         self._final: Status | None = None

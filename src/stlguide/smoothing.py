@@ -10,7 +10,7 @@ from stlguide.expressions.tree import TIME
 from stlguide.stl.folds import Array, namespace
 from stlguide.stl.smooth import Smooth
 from stlguide.stl.timeline import Timeline
-from stlguide.tasks import Task, by_name, problem_of, read_task, signals_read
+from stlguide.tasks import Task, by_name, problem_of, read_task
 from stlguide.vocabulary import Definitions
 
 
@@ -34,8 +34,9 @@ def smooth_robustness(
     """
     with located("signals"):
         signals = as_table(by_name(task, signals))
-    formula, xp = read_task(task, definitions, signals), namespace(*signals.values())
-    if missing := [name for name in signals_read(formula) if name not in (*signals, TIME)]:
+    formula, names = read_task(task, definitions, tuple(signals))
+    xp = namespace(*signals.values())
+    if missing := [name for name in names if name not in (*signals, TIME)]:
         raise unknown("signal", missing[0], signals)
     arrays = {name: xp.asarray(values) * 1.0 for name, values in signals.items()}
     try:

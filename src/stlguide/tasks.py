@@ -23,18 +23,49 @@ def problem_of(task: Task) -> "Problem | None":
 
 def read_task(
     task: Task, definitions: Definitions | None = None, signals: Collection[str] | None = None
-) -> Formula:
-    """The formula. If the `signals` are known, a name that is none of them is an error."""
-    if problem := problem_of(task):
-        return problem.task
-    scope = scope_of(signals or (), definitions or {}, strict=signals is not None, shadow=True)
+) -> tuple[Formula, tuple[str, ...]]:
+    """The formula and the signals it reads. If `signals` are given, text may name no others.
+
+    The result is cached, so `signals` must be hashable.
+    """
+    problem = problem_of(task)
+    if isinstance(task, str) and not definitions:
+        return _read_text(task, signals)
+    if isinstance(formula := problem.task if problem else task, Formula):
+        return _read_formula(_Same(formula))
+    return _read(task, definitions or {}, signals)
+
+
+def _read(
+    task: Any, definitions: Definitions, signals: Collection[str] | None
+) -> tuple[Formula, tuple[str, ...]]:
+    scope = scope_of(signals or (), definitions, strict=signals is not None, shadow=True)
     with located("task"):
-        return as_formula(task, scope)
+        formula = as_formula(task, scope)
+    return formula, tuple(names(*margins(formula)))
+
+
+class _Same:
+    """A cache key by identity. A formula's own hash takes as long as checking a short trace."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+
+    def __hash__(self) -> int:
+        return id(self.formula)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.formula is other.formula
 
 
 @lru_cache(maxsize=64)
-def signals_read(formula: Formula) -> tuple[str, ...]:
-    return tuple(names(*margins(formula)))
+def _read_formula(key: _Same) -> tuple[Formula, tuple[str, ...]]:
+    return _read(key.formula, {}, None)
+
+
+@lru_cache(maxsize=64)
+def _read_text(text: str, signals: Collection[str] | None) -> tuple[Formula, tuple[str, ...]]:
+    return _read(text, {}, signals)
 
 
 def by_name(task: Task, signals: Any) -> Any:

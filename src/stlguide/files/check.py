@@ -1,20 +1,18 @@
 """Checking a recorded trace against a task."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stlguide.errors import InputError, located
+from stlguide.errors import InputError
 from stlguide.files.trace import Source, Trace
 from stlguide.stl.robustness import Verdict, evaluate
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Formula
-from stlguide.tasks import Task, by_name, problem_of, read_task, signals_read
+from stlguide.tasks import Task, by_name, problem_of, read_task
 from stlguide.vocabulary import Definitions
 
 if TYPE_CHECKING:
@@ -128,14 +126,9 @@ def check(
     if problem and dt is None:
         dt = problem.dt
 
-    def in_file() -> Any:
-        return located(str(trace)) if isinstance(trace, str | PathLike) else nullcontext()
-
-    with in_file():
-        source = Source(by_name(task, trace), time, dt)
-    formula = read_task(task, definitions, source.columns)
-    with in_file():
-        read = source.read(signals_read(formula), time_scale)
+    source = Source(by_name(task, trace), time, dt)
+    formula, names = read_task(task, definitions, source.columns)
+    read = source.read(names, time_scale)
     return Check(formula, read, evaluate(formula, read.signals, read.timeline), problem)
 
 

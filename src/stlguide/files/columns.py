@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 
 from stlguide.errors import InputError, unknown
 
@@ -51,20 +52,17 @@ class Columns(Collection[str]):
             raise InputError(f"{name!r} is ambiguous: it could be {self._listed(places)}")
         return places[0]
 
-    def times(self, name: str | None = None) -> list[int]:
-        """The columns that have the best claim to be time, or to be the one called `name`."""
-        if name is not None:
-            return self._matches(name)
+    @cached_property
+    def times(self) -> list[int]:
+        """The columns that have the best claim to be time."""
         exact = [place for place, heading in enumerate(self) if heading in ("t", "time")]
         stems = [_split_unit(heading)[0] for heading in self]
         # `T` comes last: beside a `Time` column it is more likely a temperature.
         groups = ([p for p, stem in enumerate(stems) if stem == known] for known in _TIME_NAMES)
         return exact or next(filter(None, groups), [])
 
-    def find_time(self, name: str | None = None) -> int:
-        if name is not None:
-            return self.find(name)
-        places = self.times()
+    def find_time(self) -> int:
+        places = self.times
         if len(places) == 1:
             return places[0]
         if places:

@@ -1,7 +1,9 @@
 """A trace from a file, a data frame or arrays: checked time stamps, and the signals by name."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from os import PathLike
 from typing import Any
 
@@ -15,6 +17,7 @@ from stlguide.stl.timeline import Timeline
 
 # Seconds from 1970 to 2001 and to 2096. A clock that starts between them gives away its unit.
 _EPOCHS = (1e9, 4e9)
+_MOST_REMEMBERED = 10_000  # time stamps
 
 
 @dataclass(frozen=True)
@@ -38,48 +41,51 @@ class Source:
         if isinstance(given, str | PathLike):
             from stlguide.files.trace_file import TraceFile
 
-            self._file = TraceFile(given, time if isinstance(time, str) else None)
+            if not isinstance(time, str | None):
+                raise InputError("for a file, time= is the name of a column")
+            with located(str(given)):
+                self._file = TraceFile(given, time)
             self.columns = self._file.columns
         else:
             self._table = _as_table(given)
-            self.columns = Columns(str(key) for key, _ in self._table)
+            self.columns = _columns_called(tuple([str(key) for key, _ in self._table]))
 
-    def read(self, names: Sequence[str], time_scale: float | None = None) -> Trace:
+    def read(self, names: tuple[str, ...], time_scale: float | None = None) -> Trace:
         """The signals called `names`. Time is multiplied by `time_scale`."""
-        columns, time = self.columns, None
-        if self._file or isinstance(self._time, str):
-            time = columns.find_time(self._time if isinstance(self._time, str) else None)
-        elif self._time is None and (self._dt is None or columns.times()):
-            if not columns.times():
-                raise InputError("no column is called t or time; pass time= or dt=")
-            time = columns.find_time()
-        # `t` is time, unless another column was chosen as time and one is called exactly that.
-        own_t = time is not None and TIME in columns.headings
-        places = {name: columns.find(name) for name in names if name != TIME or own_t}
-        _check_distinct({n: p for n, p in places.items() if p != time}, columns)
-        wanted = [place for place in places.values() if place != time]
+        if self._file:
+            with located(str(self._file.path)):
+                return self._read(names, time_scale)
+        return self._read(names, time_scale)
 
-        rows = None
+    def _read(self, names: tuple[str, ...], time_scale: float | None) -> Trace:
+        columns, time, rows = self.columns, None, None
+        if isinstance(self._time, str):
+            time = columns.find(self._time)
+        elif self._file or (self._time is None and columns.times):
+            time = columns.find_time()
+        elif self._time is None and self._dt is None:
+            raise InputError("no column is called t or time; pass time= or dt=")
+        places, wanted = _locate(columns, names, time)
         if self._file and time is not None:
             (stamps, *arrays), rows = self._file.read(time, wanted)
         else:
             arrays = [_as_numbers(self._table[p][1], columns.headings[p]) for p in wanted]
             stamps = self._stamps(time, arrays)
-        heading = "" if time is None else columns.headings[time]
-        stamps = _in_formula_units(stamps, heading, time_scale)
-        _check_stamps(stamps, rows)
-        for place, values in zip(wanted, arrays, strict=True):
-            _check_values(values, columns.headings[place], len(stamps), rows)
-        try:
-            np.broadcast_shapes(*{values.shape for values in arrays})
-        except ValueError:
-            shapes = ", ".join(str(values.shape) for values in arrays)
-            raise InputError(f"the signals have different batch shapes: {shapes}") from None
 
-        timeline = Timeline(stamps, recorded=True)
-        elapsed = timeline.times - timeline.times[0] if timeline.times[0] else timeline.times
+        heading = "" if time is None else columns.headings[time]
+        if rows is None and stamps.size <= _MOST_REMEMBERED:
+            timeline, elapsed = _remembered(stamps.tobytes(), stamps.dtype, heading, time_scale)
+        else:
+            timeline, elapsed = _timeline(stamps, heading, time_scale, rows)
         read = dict(zip(wanted, arrays, strict=True))
-        signals = {TIME: elapsed} | {name: read.get(p, elapsed) for name, p in places.items()}
+        for place, values in read.items():
+            _check_values(values, columns.headings[place], timeline.size, rows)
+        if len(shapes := {values.shape for values in arrays}) > 1:
+            try:
+                np.broadcast_shapes(*shapes)
+            except ValueError:
+                raise InputError(f"the signals' batches do not match: {sorted(shapes)}") from None
+        signals = {TIME: elapsed} | {name: read.get(place, elapsed) for name, place in places}
         return Trace(timeline, signals, rows)
 
     def _stamps(self, time: int | None, arrays: list[np.ndarray]) -> np.ndarray:
@@ -117,7 +123,7 @@ def _as_table(given: Any) -> list[tuple[Any, Any]]:
         table = list(given.items())
     elif hasattr(given, "index") and hasattr(given, "iloc") and hasattr(given, "columns"):
         table = list(given.items())
-        dated = given.index.dtype.kind in "mM" and not Columns(map(str, given.columns)).times()
+        dated = given.index.dtype.kind in "mM" and not Columns(map(str, given.columns)).times
         if dated or (given.index.name is not None and given.index.name not in given.columns):
             table.append((TIME if dated else given.index.name, given.index))
     else:
@@ -130,12 +136,14 @@ def _as_table(given: Any) -> list[tuple[Any, Any]]:
 
 
 def _as_numbers(column: Any, heading: str) -> np.ndarray:
+    if type(column) is np.ndarray and column.dtype == float and column.ndim:
+        return column
     try:
-        if isinstance(column, np.ma.MaskedArray):
-            column = np.ma.filled(column.astype(float), np.nan)
         if np.iscomplexobj(column):
             raise TypeError("complex values")
         values = np.asarray(column, float)
+        if hasattr(column, "filled"):  # a masked array
+            values = column.astype(float).filled(np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{heading!r} is not an array of numbers: {error}") from None
     if not values.ndim:
@@ -164,12 +172,43 @@ def _in_formula_units(stamps: np.ndarray, heading: str, scale: float | None) -> 
     return stamps if scale == 1 else stamps * scale
 
 
-def _check_distinct(places: Mapping[str, int], columns: Columns) -> None:
+def _timeline(
+    stamps: np.ndarray, heading: str, scale: float | None, rows: np.ndarray | None = None
+) -> tuple[Timeline, np.ndarray]:
+    """The timeline, and the time since its start."""
+    stamps = _in_formula_units(stamps, heading, scale)
+    _check_stamps(stamps, rows)
+    timeline = Timeline(stamps, recorded=True)
+    return timeline, timeline.times - timeline.times[0] if timeline.times[0] else timeline.times
+
+
+# Short traces come by the thousand with the same names and stamps, so these three are cached.
+_columns_called = lru_cache(maxsize=16)(Columns)
+
+
+@lru_cache(maxsize=16)
+def _remembered(
+    stamps: bytes, dtype: np.dtype, heading: str, scale: float | None
+) -> tuple[Timeline, np.ndarray]:
+    timeline, elapsed = _timeline(np.frombuffer(stamps, dtype), heading, scale)
+    elapsed.flags.writeable = False
+    return timeline, elapsed
+
+
+@lru_cache(maxsize=64)
+def _locate(
+    columns: Columns, names: tuple[str, ...], time: int | None
+) -> tuple[list[tuple[str, int]], list[int]]:
+    """The column of each name, and the columns to read besides that of time."""
+    # `t` is time, unless another column was chosen as time and one is called exactly that.
+    own_t = time is not None and TIME in columns.headings
+    places = [(name, columns.find(name)) for name in names if name != TIME or own_t]
     seen: dict[int, str] = {}
-    for name, place in places.items():
+    for name, place in places:
         if (other := seen.setdefault(place, name)) != name and other.lower() == name.lower():
             heading = columns.headings[place]
             raise InputError(f"{other!r} and {name!r} would both mean the column {heading!r}")
+    return places, [place for place in seen if place != time]
 
 
 def _place(sample: int, rows: np.ndarray | None) -> str:
@@ -194,7 +233,7 @@ def _check_values(values: np.ndarray, heading: str, size: int, rows: np.ndarray 
             f"{heading!r} has shape {values.shape}, but there are {size} time stamps; "
             "time goes on the last axis"
         )
-    if values.size and np.isnan(values.min()):
+    if values.size and math.isnan(values.item(values.argmin())):  # it stops at a NaN
         *trace, sample = map(int, np.unravel_index(np.isnan(values).argmax(), values.shape))
         which = f"trace {', '.join(map(str, trace))}, " if trace else ""
         raise InputError(f"{which}{_place(sample, rows)}: {heading!r} is NaN")

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ class TraceFile:
     """Rows are numbered as in a spreadsheet, so the one after the header is usually row 2."""
 
     def __init__(self, path: str | PathLike[str], time: str | None = None) -> None:
+        self.path = path
         # A pipe can be read only once. For a missing file this raises the usual OSError.
         self._source = path if Path(path).is_file() else pa.py_buffer(Path(path).read_bytes())
         with pa.input_stream(self._source) as stream:  # also undoes .gz and .bz2
@@ -41,28 +42,28 @@ class TraceFile:
     def read(self, time: int, places: Sequence[int]) -> tuple[list[np.ndarray], np.ndarray]:
         """The time column, then those at `places`; and each sample's row."""
         wanted = [time, *places]
-        converters = [self._cells.stamps, *[self._cells.numbers] * len(places)]
-        pieces: list[list[np.ndarray]] = [[] for _ in wanted]
-        numbers = []
+        headings = [self.columns.headings[place] for place in wanted]
+        # These grow in place, so that no column is ever held twice.
+        buffers, kinds = [bytearray() for _ in range(len(wanted) + 1)], None
         try:
             for columns, rows in (self._parquet_rows if self._parquet else self._text_rows)(wanted):
-                numbers.append(rows)
-                for place, column, convert, kept in zip(
-                    wanted, columns, converters, pieces, strict=True
-                ):
-                    kept.append(convert(column, self.columns.headings[place], rows))
+                arrays = [
+                    self._cells.stamps(columns[0], headings[0], rows),
+                    *map(self._cells.numbers, columns[1:], headings[1:], repeat(rows)),
+                    rows,
+                ]
+                kinds = kinds or [array.dtype for array in arrays]
+                if arrays[0].dtype != kinds[0]:
+                    raise InputError(f"row {rows[0]}: time is no longer written as it was above")
+                for buffer, array in zip(buffers, arrays, strict=True):
+                    buffer += array.tobytes()
         except pa.ArrowException as error:
             raise InputError(f"cannot be read: {str(error)[:200]}") from None
-        if not numbers:
+        if not kinds:
             raise InputError("there are no samples below the header")
         self._cells.check_marks()
-        if len({piece.dtype.kind == "m" for piece in pieces[0]}) > 1:
-            raise InputError("the time column mixes dates and numbers")
-        arrays = []
-        while pieces:  # one column at a time, so that no more than one is held twice
-            arrays.append(np.concatenate(pieces.pop(0)))
-            pa.default_memory_pool().release_unused()
-        return arrays, np.concatenate(numbers)
+        *arrays, rows = map(np.frombuffer, buffers, kinds)
+        return arrays, rows
 
     def _open_parquet(self) -> None:
         from pyarrow.parquet import ParquetFile
@@ -205,7 +206,7 @@ def _header_in(table: list[tuple[list[str], int]], time: str | None) -> tuple[bo
     usual = max(set(filled), key=lambda width: (filled.count(width), width), default=0)
     best = None
     for row, (cells, _) in enumerate(table):
-        if Columns(cells).times(time):
+        if Columns(cells).times if time is None else time in Columns(cells):
             best = row if best is None or widths[row] >= min(widths[best], usual) else best
         elif best is not None and widths[best] >= usual and re.match(r"\s*-?\d", "".join(cells)):
             break

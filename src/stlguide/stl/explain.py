@@ -20,6 +20,7 @@ from stlguide.stl.timeline import Timeline, as_timeline
 from stlguide.stl.tree import Formula
 
 _LOWER, _UPPER, _TRUTH = range(3)  # what a choice can follow: a bound, or three-valued truth
+_LONG = 10_000  # samples in a window, beyond which only candidates are read
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,36 @@ def _outline(node: Formula) -> Formula:
     return replace(node, left=holes[0], right=holes[1])
 
 
+def _weakest(
+    node: Formula, margins: np.ndarray, line: Timeline, unseen: float
+) -> tuple[int, int] | None:
+    found = Reading(normalise(_outline(node)), margins, line, unseen).weakest()
+    if found or not isinstance(node, tree.Until):
+        return found
+    # Its left side can fail on the way to a sample of the window that was never seen.
+    (first,), (last,) = line.span(node.window, 1)
+    if not (early := line.size if last == line.size else first):
+        return None
+    kept = normalise(_outline(node.left.always()))
+    reading = Reading(kept, margins[:1, :, :early], line.part(0, early), unseen)
+    return reading.weakest() if reading.robustness[0] < unseen else None
+
+
+def _candidates(
+    node: tree.Temporal, values: list[np.ndarray], value: float, line: Timeline
+) -> np.ndarray:
+    """A few samples that give `node` the same `value`: the ends, and the first to reach it."""
+    first = min(int(line.span(node.window, 1)[0][0]), line.size - 1)
+    inside = values[-1][first:]
+    reached = inside <= value if isinstance(node, tree.Always) else inside >= value
+    fallen = values[0] <= value
+    return np.unique([0, first, first + reached.argmax(), fallen.argmax(), line.size - 1])
+
+
 class _Explainer:
     def __init__(self, signals: Mapping[str, np.ndarray], timeline: Timeline) -> None:
-        self.timeline = timeline
-        self.signals = dict(signals)
-        if TIME not in signals:
-            self.signals[TIME] = timeline.times - timeline.times[0]
+        self.signals, self.timeline = signals, timeline
+        self.semantics = Decisive(signals, timeline)
         self.parts: list[Part] = []
         self.wanted = True  # whether the task asks the deciding part to hold, or to fail
 
@@ -125,8 +150,7 @@ class _Explainer:
         return float(f"{round(now - start, 6 if start > 1e8 else 15):.12g}")
 
     def bounds(self, node: Formula, sample: int, count: int) -> Bounds:
-        signals = {name: values[..., sample:] for name, values in self.signals.items()}
-        return Decisive(signals, self.timeline.part(sample, self.timeline.size)).bounds(node, count)
+        return self.semantics.since(sample).bounds(node, count)
 
     def at(self, node: Formula, sample: int) -> list[float]:
         return [float(bound[0]) for bound in self.bounds(node, sample, 1)]
@@ -155,25 +179,26 @@ class _Explainer:
         if isinstance(node, tree.Temporal):
             # One more sample shows that the window does not run past the end.
             size = min(line.reach(node.window, 1) + 1, line.size)
-        margins = np.empty((len(node.children), 1, size))
-        for place, child in enumerate(node.children):
-            bounds = self.bounds(child, sample, size)
-            bounds = negated(bounds) if _flips(node, place) else bounds
-            # True, unknown and false are 2, 0 and -2.
-            margins[place] = sum(map(np.sign, bounds)) if follow == _TRUTH else bounds[follow]
-            del bounds
-        unseen = (-np.inf, np.inf, 0.0)[follow]
-        found = Reading(normalise(_outline(node)), margins, line.part(0, size), unseen).weakest()
-        if (
-            not found
-            and isinstance(node, tree.Until)
-            and (early := line.span(node.window, 1)[0][0])
-        ):
-            # Its left side can fail before a window that is empty or lies past the end.
-            kept = normalise(_outline(node.left.always()))
-            reading = Reading(kept, margins[:1, :, :early], line.part(0, early), unseen)
-            found = reading.weakest() if reading.robustness[0] < unseen else None
-        return found and (found[0], sample + found[1])
+        values = [
+            self.followed(child, sample, size, follow, _flips(node, place))
+            for place, child in enumerate(node.children)
+        ]
+        line, samples = line.part(0, size), np.arange(min(size, _LONG))
+        if isinstance(node, tree.Temporal) and size > _LONG:
+            samples = _candidates(node, values, self.followed(node, sample, 1, follow)[0], line)
+            line = line.select(samples)
+        margins = np.array([each[samples] for each in values])[:, None]
+        found = _weakest(node, margins, line, (-np.inf, np.inf, 0.0)[follow])
+        return found and (found[0], sample + int(samples[found[1]]))
+
+    def followed(
+        self, node: Formula, sample: int, count: int, follow: int, flip: bool = False
+    ) -> np.ndarray:
+        bounds = self.bounds(node, sample, count)
+        bounds = negated(bounds) if flip else bounds
+        if follow == _TRUTH:  # true, unknown and false are 1, 0 and -1
+            return (bounds[0] > 0).astype(np.float32) - (bounds[1] < 0)
+        return bounds[follow]
 
     def about_predicate(self, part: Part) -> str:
         lower, upper = self.at(part.formula, part.sample)

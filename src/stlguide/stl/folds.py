@@ -10,111 +10,116 @@ from typing import Any
 
 import numpy as np
 
-Array = Any  # of NumPy or JAX
-Parts = tuple[Array, ...]
-Join = Callable[[Parts, Parts], Parts]  # of an earlier and a later stretch of samples
+Array = Any  # of NumPy or JAX, or a Pair
+Join = Callable[[Array, Array], Array]  # of an earlier and a later stretch of samples
+_AT_ONCE = 1 << 18  # windows looked up together, which bounds the temporary arrays
+
+
+class Pair:
+    """Two arrays that are folded together, and so are indexed together."""
+
+    __slots__ = ("first", "second")
+
+    def __init__(self, first: Array, second: Array) -> None:
+        self.first, self.second = first, second
+
+    def __getitem__(self, index: Any) -> "Pair":
+        return Pair(self.first[index], self.second[index])
 
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of the arrays is JAX's, else `numpy`."""
     for array in arrays:
-        if not isinstance(array, np.ndarray) and hasattr(array, "__array_namespace__"):
+        if type(array) is not np.ndarray and hasattr(array, "__array_namespace__"):
             return array.__array_namespace__()
     return np
 
 
-def _extended(part: Array, length: int, filler: Any) -> Array:
-    missing = length - part.shape[-1]
-    if missing <= 0:
-        return part[..., :length]
-    xp = namespace(part)
-    return xp.concatenate([part, xp.full((*part.shape[:-1], missing), filler, part.dtype)], axis=-1)
-
-
-def _cut(parts: Parts, index: Any) -> Parts:
-    return tuple([part[..., index] for part in parts])
-
-
 def slide(
-    parts: Parts,
+    values: Array,
     join: Join,
-    neutral: Parts,
-    unseen: Any,
-    first: int,
-    last: int,
+    neutral: Any,
+    past: Any,
+    offsets: tuple[int, int],
     count: int,
     overlap: bool,
-) -> Parts:
-    """Fold the samples from `first` to `last` ahead, with slices alone.
-
-    Those past the end are `unseen`, or left out if that is None.
-    """
-    past = neutral if unseen is None else [unseen] * len(parts)
-    width, covered = last - first + 1, 1
-    table = tuple(
-        _extended(part[..., first:], count + width - 1, filler)
-        for part, filler in zip(parts, past, strict=True)
-    )
+) -> Array:
+    """Fold the samples between two `offsets` ahead, with slices alone; `past` lies past the end."""
+    width, covered = offsets[1] - offsets[0] + 1, 1
+    table = _resized(values[..., offsets[0] :], count + width - 1, past)
     if count == 1:  # a single window is halved instead, in O(w)
         while width > 1:
-            width += width % 2
-            table = tuple(map(_extended, table, [width] * len(table), neutral))
-            table = join(_cut(table, slice(0, None, 2)), _cut(table, slice(1, None, 2)))
-            width //= 2
+            width = (width + 1) // 2
+            table = _resized(table, 2 * width, neutral)
+            table = join(table[..., ::2], table[..., 1::2])
         return table
     if overlap:
-        while covered < width:
-            shift = min(covered, width - covered)
-            table = join(_cut(table, slice(-shift)), _cut(table, slice(shift, None)))
-            covered += shift
-        return table
-    result: Parts = ()
+        while 2 * covered < width:
+            table = join(table[..., :-covered], table[..., covered:])
+            covered *= 2
+        return join(table[..., :count], table[..., width - covered :]) if width > 1 else table
+    result = None
     while True:
         if width & covered:
-            entry = _cut(table, slice(width % covered, width % covered + count))
-            result = join(result, entry) if result else entry
+            entry = table[..., width % covered : width % covered + count]
+            result = entry if result is None else join(result, entry)
         if 2 * covered > width:
             return result
-        table = join(_cut(table, slice(-covered)), _cut(table, slice(covered, None)))
+        table = join(table[..., :-covered], table[..., covered:])
         covered *= 2
 
 
 def gather(
-    parts: Parts,
+    values: Array,
     join: Join,
-    neutral: Parts,
-    unseen: Any,
-    first: np.ndarray,
-    last: np.ndarray,
+    neutral: Any,
+    past: Any,
+    span: tuple[np.ndarray, np.ndarray],
     overlap: bool,
-) -> Parts:
-    """Fold the samples from index `first` to `last`; the one past the end is `unseen`."""
-    xp, width = namespace(*parts), np.maximum(last - first + 1, 0)
-    table = tuple(_extended(part, max(int(last.max()) + 1, 1), unseen) for part in parts)
-    result = tuple(
-        xp.full((*part.shape[:-1], len(first)), value, part.dtype)
-        for part, value in zip(parts, neutral, strict=True)
-    )
-    covered, widest = 1, width.max()
+) -> Array:
+    """Fold the samples between each two indices in `span`; `past` lies just past the end."""
+    first, last = span
+    width = np.maximum(last - first + 1, 0)
+    table = _resized(values, int(last.max()) + 1, past)
+    result = _resized(values[..., :0], len(first), neutral)
+    covered, narrowest, widest = 1, width.min(), width.max()
     while covered <= widest:
         if covered > 1:
-            half = covered // 2
-            table = join(_cut(table, slice(-half)), _cut(table, slice(half, None)))
-        chosen = np.flatnonzero(
-            (width >= covered) & (width < 2 * covered) if overlap else width & covered
-        )
-        if chosen.size:
-            if overlap:
-                folded = join(_cut(table, first[chosen]), _cut(table, last[chosen] - (covered - 1)))
-            else:
-                entry = _cut(table, first[chosen] + width[chosen] % covered)
-                folded = join(_cut(result, chosen), entry)
-            result = tuple(_put(old, chosen, new) for old, new in zip(result, folded, strict=True))
+            table = join(table[..., : -covered // 2], table[..., covered // 2 :])
+        if not overlap:
+            (chosen,) = np.nonzero(width & covered)
+            entry = table[..., first[chosen] + width[chosen] % covered]
+            result = _put(result, chosen, join(result[..., chosen], entry))
+        elif 2 * covered > narrowest:
+            (fitting,) = np.nonzero((width >= covered) & (width < 2 * covered))
+            for start in range(0, len(fitting), _AT_ONCE):
+                chosen = fitting[start : start + _AT_ONCE]
+                early, late = table[..., first[chosen]], table[..., last[chosen] - (covered - 1)]
+                result = _put(result, chosen, join(early, late))
         covered *= 2
     return result
 
 
+def _resized(values: Array, length: int, filler: Any) -> Array:
+    if type(values) is Pair:
+        first, second = (filler.first, filler.second) if type(filler) is Pair else (filler, filler)
+        return Pair(_resized(values.first, length, first), _resized(values.second, length, second))
+    *batch, size = values.shape
+    if length <= size:
+        return values[..., :length]
+    if type(values) is np.ndarray:  # several times faster than concatenating, on short arrays
+        longer = np.empty((*batch, length), values.dtype)
+        longer[..., :size], longer[..., size:] = values, filler
+        return longer
+    xp = namespace(values)
+    return xp.concatenate([values, xp.full((*batch, length - size), filler, values.dtype)], axis=-1)
+
+
 def _put(array: Array, index: np.ndarray, values: Array) -> Array:
+    if type(array) is Pair:
+        return Pair(
+            _put(array.first, index, values.first), _put(array.second, index, values.second)
+        )
     if not isinstance(array, np.ndarray):
         return array.at[..., index].set(values)
     array[..., index] = values

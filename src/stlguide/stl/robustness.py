@@ -3,9 +3,10 @@
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from functools import cache, lru_cache, reduce
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,7 +18,10 @@ from stlguide.stl.timeline import Timeline, as_timeline
 from stlguide.stl.tree import Comparison, Formula
 
 Bounds = tuple[Array, Array]  # lower and upper; one object twice where nothing is unknown
+_WORDS = "inconclusive", "satisfied", "violated"
 TINY = sys.float_info.min
+# NumPy works on about this many values at a time, which stay in the cache and need no new pages.
+_BLOCK = 1 << 14
 _functions = cache(array_functions)
 
 
@@ -33,9 +37,9 @@ class Verdict:
     @property
     def word(self) -> Any:
         """One of "satisfied", "violated" and "inconclusive"; for a batch, an array of them."""
-        words = np.array(["inconclusive", "satisfied", "violated"])
-        chosen = words[self.satisfied + 2 * self.violated]
-        return chosen if chosen.ndim else str(chosen)
+        if not self.lower.ndim:
+            return _WORDS[bool(self.satisfied) + 2 * bool(self.violated)]
+        return np.array(_WORDS)[self.satisfied + 2 * self.violated]
 
 
 @lru_cache(maxsize=4096)
@@ -63,13 +67,22 @@ def over_window(
 class Robustness:
     """The robustness of any subformula over time. Subclasses change what the leaves score."""
 
+    operators: Any = None  # the temporal ones, if not the timeline's
+
     def __init__(self, signals: Mapping[str, Array], timeline: Timeline) -> None:
         self.signals, self.timeline = signals, timeline
         self.xp = namespace(*signals.values())
         self.least, self.most = self.xp.minimum, self.xp.maximum
-        self.operators: Any = timeline
+        self._origin = timeline.times[0]
         self.functions = _functions(self.xp)
-        self._named: dict[tuple[int, int], Bounds] = {}
+        self._known: dict[tuple[int, int], Bounds] = {}
+
+    def since(self, sample: int) -> Self:
+        """The same, for the trace from `sample` on."""
+        later = copy(self)
+        later.signals = {name: values[..., sample:] for name, values in self.signals.items()}
+        later.timeline, later._known = self.timeline.part(sample, self.timeline.size), {}
+        return later
 
     def lower(self, formula: Formula) -> Array:
         """The lower bound at the first sample, in the shape of the batch."""
@@ -79,38 +92,80 @@ class Robustness:
 
     def bounds(self, node: Formula, count: int) -> Bounds:
         """The bounds at the first `count` samples. Later samples cost nothing unless needed."""
-        match node:
-            case Comparison():
-                return self.comparison(node, count)
-            case tree.Named():
-                if (id(node), count) not in self._named:
-                    self._named[id(node), count] = self.bounds(node.operand, count)
-                return self._named[id(node), count]
-            case tree.Not():
-                return negated(self.bounds(node.operand, count))
-            case tree.Junction():
-                pick = self.least if isinstance(node, tree.And) else self.most
-                parts = (self.bounds(operand, count) for operand in node.operands)
-                return reduce(lambda a, b: _joined(pick, a, b), parts)
-            case tree.Implies():
-                unless = negated(self.bounds(node.left, count))
-                return _joined(self.most, unless, self.bounds(node.right, count))
-            case tree.Constant():
-                values = self.xp.full(count, math.inf if node.value else -math.inf)
-                return values, values
-        assert isinstance(node, tree.Temporal)
+        if count > 2 * _BLOCK and self.xp is np and (length := self._block_length(node, count)):
+            return self._in_blocks(node, count, length)
+        return self._RULES[type(node)](self, node, count)
+
+    def _block_length(self, node: Formula, count: int) -> int | None:
+        """How many samples to take at a time, if that wastes little on what their windows share."""
+        duration = self.timeline.times[count - 1] - self.timeline.times[0]
+        length = _BLOCK + 8 * count * _lookahead(node) / duration
+        return int(length) if 2 * length < count else None
+
+    def _in_blocks(self, node: Formula, count: int, length: int) -> Bounds:
+        whole: list[np.ndarray] = []
+        for start in range(0, count, length):
+            stop = min(start + length, count)
+            lower, upper = self._RULES[type(node)](self.since(start), node, stop - start)
+            whole = whole or [np.empty((*lower.shape[:-1], count), lower.dtype)]
+            if lower is not upper and len(whole) == 1:
+                whole.append(whole[0].copy())
+            for kept, values in zip(whole, (lower, upper), strict=False):
+                kept[..., start:stop] = values
+        return whole[0], whole[-1]
+
+    def _comparison(self, node: Comparison, count: int) -> Bounds:
+        return self.comparison(node, count)
+
+    def _constant(self, node: tree.Constant, count: int) -> Bounds:
+        values = self.xp.full(count, math.inf if node.value else -math.inf)
+        return values, values
+
+    def _named(self, node: tree.Named, count: int) -> Bounds:
+        if count > 2 * _BLOCK:
+            return self.bounds(node.operand, count)
+        if (id(node), count) not in self._known:
+            self._known[id(node), count] = self.bounds(node.operand, count)
+        return self._known[id(node), count]
+
+    def _not(self, node: tree.Not, count: int) -> Bounds:
+        return negated(self.bounds(node.operand, count))
+
+    def _junction(self, node: tree.Junction, count: int) -> Bounds:
+        pick = self.least if type(node) is tree.And else self.most
+        result = self.bounds(node.operands[0], count)
+        for operand in node.operands[1:]:
+            result = _joined(pick, result, self.bounds(operand, count))
+        return result
+
+    def _implies(self, node: tree.Implies, count: int) -> Bounds:
+        unless = negated(self.bounds(node.left, count))
+        return _joined(self.most, unless, self.bounds(node.right, count))
+
+    def _temporal(self, node: tree.Temporal, count: int) -> Bounds:
         reach = self.timeline.reach(node.window, count)
-        return self.temporal(node, [self.bounds(child, reach) for child in node.children], count)
+        lowers, uppers = zip(*[self.bounds(child, reach) for child in node.children], strict=True)
+        operators = self.operators or self.timeline
+        if lowers[0] is uppers[0] and lowers[-1] is uppers[-1]:
+            unknown = self.timeline.unknown(node.window, count)
+            if unknown is None or type(node) is not tree.Until:
+                # One pass serves both bounds: what is unknown can only lower G, or raise F.
+                neutral = math.inf if type(node) is tree.Always else -math.inf
+                seen = over_window(operators, node, lowers, neutral, count)
+                other = seen if unknown is None else self.xp.where(unknown, -neutral, seen)
+                return (other, seen) if neutral > 0 else (seen, other)
+        lower = over_window(operators, node, lowers, -math.inf, count)
+        return lower, over_window(operators, node, uppers, math.inf, count)
 
-    def temporal(self, node: tree.Temporal, operands: list[Bounds], count: int) -> Bounds:
-        def bound(side: int, unseen: float) -> Array:
-            return over_window(self.operators, node, [o[side] for o in operands], unseen, count)
-
-        lower = bound(0, -math.inf)
-        exact = all(low is high for low, high in operands)
-        if exact and not self.timeline.meets_unknown(node.window, count):
-            return lower, lower
-        return lower, bound(1, math.inf)
+    _RULES: ClassVar[dict[type, Callable[..., Bounds]]] = {
+        Comparison: _comparison,
+        tree.Constant: _constant,
+        tree.Named: _named,
+        tree.Not: _not,
+        tree.Implies: _implies,
+        **dict.fromkeys([tree.And, tree.Or], _junction),
+        **dict.fromkeys([tree.Always, tree.Eventually, tree.Until], _temporal),
+    }
 
     def comparison(self, node: Comparison, count: int) -> Bounds:
         margin = self.margin(node, count)
@@ -123,7 +178,7 @@ class Robustness:
 
     def _signal(self, name: str, count: int) -> Array:
         if name == TIME and name not in self.signals:
-            return self.xp.asarray(self.timeline.times[:count] - self.timeline.times[0])
+            return self.xp.asarray(self.timeline.times[:count] - self._origin)
         return self.signals[name][..., :count]
 
 
@@ -151,6 +206,11 @@ def plain(decisive: Any) -> np.ndarray:
     return np.where(np.abs(decisive) == TINY, 0.0, decisive)
 
 
+def _lookahead(node: Formula) -> float:
+    own = node.window.high if isinstance(node, tree.Temporal) else 0
+    return own + max(map(_lookahead, node.children), default=0)
+
+
 def _joined(pick: Callable, a: Bounds, b: Bounds) -> Bounds:
     lower = pick(a[0], b[0])
     return lower, lower if a[0] is a[1] and b[0] is b[1] else pick(a[1], b[1])
@@ -163,22 +223,40 @@ def evaluate(formula: Formula, signals: Mapping[str, np.ndarray], times: Any) ->
     makes it inconclusive; on a recorded timeline only the comparison that gave it is unknown.
     """
     timeline = as_timeline(times)
-    batch = np.broadcast_shapes(*{values.shape[:-1] for values in signals.values()})
+    batches = {values.shape[:-1] for values in signals.values()} - {()}
+    batch = np.broadcast_shapes(*batches) if batches else ()
+    with np.errstate(all="ignore"):
+        if not batch or math.prod(batch) * timeline.size <= 4 * _BLOCK:
+            return Verdict(*_judge(formula, signals, timeline, batch))
+        rows, blocks = max(1, 2 * _BLOCK // (math.prod(batch[1:]) * timeline.size)), []
+        for start in range(0, batch[0], rows):
+            block = {
+                name: v[start : start + rows] if v.ndim > len(batch) and len(v) > 1 else v
+                for name, v in signals.items()
+            }
+            shape = min(rows, batch[0] - start), *batch[1:]
+            blocks.append(_judge(formula, block, timeline, shape))
+    return Verdict(*map(np.concatenate, zip(*blocks, strict=True)))
 
+
+def _judge(
+    formula: Formula, signals: Mapping[str, np.ndarray], timeline: Timeline, batch: tuple[int, ...]
+) -> tuple[np.ndarray, ...]:
     def at_start(semantics: type[Robustness]) -> np.ndarray:
+        lower, upper = semantics(signals, timeline).bounds(formula, 1)
         result = np.empty((2, *batch))
-        with np.errstate(all="ignore"):
-            lower, upper = semantics(signals, timeline).bounds(formula, 1)
         result[0], result[1] = lower[..., 0], upper[..., 0]
         return result
 
-    bounds = signs = at_start(Robustness)
-    if not np.abs(bounds).min(initial=1) > 0:  # the sign is in doubt only at zero and NaN
-        lost = np.isnan(bounds).any(0) & (not timeline.recorded)
+    signs = at_start(Robustness)
+    lower, upper = signs[0], signs[1]
+    clear = abs(lower * upper) > 0
+    if not (clear.all() if batch else clear):  # the sign is in doubt only at zero and NaN
+        lost = np.isnan(signs).any(0) & (not timeline.recorded)
         signs = at_start(Decisive)
         signs[0], signs[1] = np.where(lost, -np.inf, signs[0]), np.where(lost, np.inf, signs[1])
-        bounds = plain(signs)
-    return Verdict(bounds[0], bounds[1], signs[0] > 0, signs[1] < 0)
+        lower, upper = plain(signs)
+    return lower, upper, signs[0] > 0, signs[1] < 0
 
 
 def lower_bound(formula: Formula, signals: Mapping[str, Array], times: Any) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from stlguide.stl.folds import Array, Parts
+from stlguide.stl.folds import Array
 from stlguide.stl.robustness import Robustness
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Window
@@ -27,11 +27,8 @@ class Smooth(Robustness):
         return -self.maximum(-values, window, -unseen, count)
 
     def maximum(self, values: Array, window: Window, unseen: float, count: int) -> Array:
-        def join(early: Parts, late: Parts) -> Parts:
-            return (self._softmax(early[0], late[0]),)
-
         fold = self.timeline.fold
-        return fold((values,), join, (-math.inf,), window, unseen, count, overlap=False)[0]
+        return fold(values, self._softmax, -math.inf, window, unseen, count, overlap=False)
 
     def until(
         self, left: Array, right: Array, window: Window, unseen: float, inclusive: bool, count: int

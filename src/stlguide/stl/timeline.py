@@ -7,16 +7,17 @@ the stamps are always concrete. An operator takes O(n log w) for windows of w sa
 import math
 from collections.abc import Callable
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stlguide.stl.folds import Array, Join, Parts, gather, namespace, slide
+from stlguide.stl.folds import Array, Join, Pair, gather, namespace, slide
 from stlguide.stl.tree import Window
 
 Span = tuple[np.ndarray, np.ndarray]
 
 ROUNDING = 1e-9
+_LARGE = 100_000
 
 
 def step_range(window: Window, dt: float) -> tuple[int, float]:
@@ -25,9 +26,11 @@ def step_range(window: Window, dt: float) -> tuple[int, float]:
     return math.ceil(first), math.inf if window.high == math.inf else math.floor(last)
 
 
-def widened(window: Window, resolution: float) -> tuple[float, float]:
-    """The bounds with room for rounding, for stamps that are known to within `resolution`."""
-    return window.low * (1 - ROUNDING) - resolution, window.high * (1 + ROUNDING) + resolution
+class _Steps(NamedTuple):
+    """A window on a timeline."""
+
+    offsets: tuple[int, int] | None  # in samples ahead, where the same for every sample
+    sliding: tuple[int, int] | None  # the same, where empty windows need no special care either
 
 
 class Timeline:
@@ -54,13 +57,20 @@ class Timeline:
         even = self.size > 1 and drift.max() - drift.min() <= self._resolution + ROUNDING * dt
         self.dt = dt if even else None
         self._spans: dict[Window, Span] = {}
+        self._steps: dict[tuple[float, float], _Steps] = {}
 
     def part(self, start: int, stop: int) -> "Timeline":
         """The samples from `start` up to `stop`, with the same grid and tolerance."""
         part = copy(self)
-        part.times, part._spans = self.times[start:stop], {}
+        part.times, part._spans, part._steps = self.times[start:stop], {}, {}
         part.size = len(part.times)
         return part
+
+    def select(self, samples: np.ndarray) -> "Timeline":
+        """The given samples alone, with the same tolerance."""
+        chosen = self.part(0, len(samples))
+        chosen.times, chosen.dt = self.times[samples], None
+        return chosen
 
     def span(self, window: Window, count: int | None = None) -> Span:
         """The first and last index, both included, in each sample's window.
@@ -69,40 +79,45 @@ class Timeline:
         """
         count = count or self.size
         if window not in self._spans or len(self._spans[window][0]) < count:
-            if self.size > 100_000:  # these are large, and cheap beside the work done with them
+            span = self.span_at(window, np.arange(count))
+            if count > _LARGE:  # keep one, in half the memory
                 self._spans.clear()
-            self._spans[window] = self.span_at(window, np.arange(count))
+                span = span[0].astype(np.int32), span[1].astype(np.int32)
+            self._spans[window] = span
         first, last = self._spans[window]
         return first[:count], last[:count]
 
     def span_at(self, window: Window, samples: np.ndarray) -> Span:
         """`span` for the given samples alone."""
         end = self.size - (window.high == math.inf)
-        if offsets := self._offsets(window):
-            return np.minimum(samples + offsets[0], self.size), np.minimum(
-                samples + offsets[1], end
-            )
-        low, high = widened(window, self._resolution)
+        if offsets := self._in_steps(window).offsets:
+            first, last = samples + offsets[0], samples + offsets[1]
+            return np.minimum(first, self.size), np.minimum(last, end)
+        (low, _), (shortest, longest) = self._rounded(window.low), self._rounded(window.high)
         now = self.times[samples]
         first = np.maximum(np.searchsorted(self.times, now + low), samples)
-        last = np.searchsorted(self.times, now + high, side="right") - 1
-        last[now + (window.high * (1 - ROUNDING) - self._resolution) > self.times[-1]] = end
+        last = np.searchsorted(self.times, now + longest, side="right") - 1
+        last[now + shortest > self.times[-1]] = end
         return first, last
 
     def reach(self, window: Window, count: int) -> int:
         """How many samples the windows of the first `count` samples read."""
-        offsets = self._offsets(window)
-        last = (
-            count - 1 + offsets[1] if offsets else self.span_at(window, np.array([count - 1]))[1][0]
-        )
-        return max(count, min(int(last) + 1, self.size))
+        if offsets := self._in_steps(window).offsets:
+            return min(count + offsets[1], self.size)
+        _, last = self.span_at(window, np.array([count - 1]))
+        return max(count, min(int(last[0]) + 1, self.size))
 
-    def meets_unknown(self, window: Window, count: int) -> bool:
-        """Whether `unseen` matters to any of the first `count` samples."""
-        if (offsets := self._sliding(window)) is not None:
-            return window.high < math.inf and count + offsets[1] > self.size
+    def unknown(self, window: Window, count: int) -> np.ndarray | None:
+        """For which of the first `count` samples `unseen` matters; None if for none."""
+        if offsets := self._in_steps(window).sliding:
+            if window.high == math.inf or count + offsets[1] <= self.size:
+                return None
+            mask = np.zeros(count, bool)
+            mask[self.size - offsets[1] :] = True
+            return mask
         first, last = self.span(window, count)
-        return bool(last[-1] == self.size or (self.recorded and (first > last).any()))
+        mask = (last == self.size) | (self.recorded & (first > last))
+        return mask if mask.any() else None
 
     def minimum(
         self, values: Array, window: Window, unseen: Any, count: int | None = None
@@ -132,83 +147,89 @@ class Timeline:
         """
         xp, count = namespace(left, right), count or self.size
         least, most = soft or (xp.minimum, xp.maximum)
-        left, right = xp.broadcast_arrays(left, right)
+        if left.shape != right.shape:
+            left, right = xp.broadcast_arrays(left, right)
 
-        def hold(early: Parts, late: Parts) -> Parts:
-            return (least(early[0], late[0]),)
-
-        def meet(early: Parts, late: Parts) -> Parts:
+        def meet(early: Pair, late: Pair) -> Pair:
             """Over a stretch: the least of `left`, and the until that starts and ends in it."""
-            return *hold(early, late), most(early[1], least(early[0], late[1]))
+            met = most(early.second, least(early.first, late.second))
+            return Pair(least(early.first, late.first), met)
 
-        parts, neutral = (left, least(left, right) if inclusive else right), (math.inf, -math.inf)
-        met = self.fold(parts, meet, neutral, window, unseen, count, overlap=not soft)[1]
-        offsets = self._offsets(window)
+        both = Pair(left, least(left, right) if inclusive else right)
+        neutral = Pair(math.inf, -math.inf)
+        met = self.fold(both, meet, neutral, window, unseen, count, overlap=not soft).second
+        offsets = self._in_steps(window).offsets
         if (offsets[0] if offsets else window.low) == 0:
             return met
         if offsets:  # `left` must also hold before the window opens
-            (held,) = slide((left,), hold, neutral[:1], None, 0, offsets[0] - 1, count, not soft)
+            held = slide(left, least, math.inf, math.inf, (0, offsets[0] - 1), count, not soft)
         else:
             span = np.arange(count), self.span(window, count)[0] - 1
-            (held,) = gather((left,), hold, neutral[:1], unseen, *span, not soft)
+            held = gather(left, least, math.inf, unseen, span, not soft)
         return least(held, met)
 
     def fold(
         self,
-        parts: Parts,
+        values: Array,
         join: Join,
-        neutral: tuple[float, ...],
+        neutral: Any,
         window: Window,
         unseen: Any,
         count: int,
         *,
         overlap: bool = True,
-    ) -> Parts:
+    ) -> Array:
         """Join the samples of each window. Unless `overlap`, each sample enters exactly once."""
-        if (offsets := self._sliding(window)) is not None:
-            past = None if window.high == math.inf else unseen
-            return slide(parts, join, neutral, past, *offsets, count, overlap)
+        if offsets := self._in_steps(window).sliding:
+            past = neutral if window.high == math.inf else unseen
+            return slide(values, join, neutral, past, offsets, count, overlap)
         first, last = self.span(window, count)
         if self.recorded and (empty := first > last).any():
             first, last = np.where(empty, self.size, first), np.where(empty, self.size, last)
-        return gather(parts, join, neutral, unseen, first, last, overlap)
+        return gather(values, join, neutral, unseen, (first, last), overlap)
 
     def _extreme(self, values: Array, window: Window, unseen: Any, count: int, name: str) -> Array:
         xp = namespace(values)
         pick, neutral = getattr(xp, name), math.inf if name == "minimum" else -math.inf
         if count == 1:
-            offsets = self._sliding(window)
+            offsets = self._in_steps(window).sliding
             first, last = offsets or (int(side[0]) for side in self.span(window, 1))
             if first <= last and first < self.size:
-                seen = getattr(values[..., first : last + 1], name[:3])(axis=-1, keepdims=True)
+                seen = pick.reduce(values[..., first : last + 1], axis=-1, keepdims=True)
                 return pick(seen, unseen) if last >= self.size and window.high < math.inf else seen
-        if xp is np and window == Window():
-            return pick.accumulate(values[..., ::-1], axis=-1)[..., ::-1][..., :count]
+        if xp is np and window.low == 0 and window.high == math.inf:
+            # All that lies beyond `count` is one value, and reducing is faster than accumulating.
+            ahead = pick.accumulate(values[..., count - 1 :: -1], axis=-1)[..., ::-1]
+            if count == self.size:
+                return ahead
+            return pick(ahead, pick.reduce(values[..., count:], axis=-1, keepdims=True))
+        return self.fold(values, pick, neutral, window, unseen, count)
 
-        def join(early: Parts, late: Parts) -> Parts:
-            return (pick(early[0], late[0]),)
+    def _rounded(self, bound: float) -> tuple[float, float]:
+        """The least and the most that a difference of stamps can be, and still mean `bound`."""
+        return bound * (1 - ROUNDING) - self._resolution, bound * (1 + ROUNDING) + self._resolution
 
-        return self.fold((values,), join, (neutral,), window, unseen, count)[0]
+    def _in_steps(self, window: Window) -> _Steps:
+        key = window.low, window.high
+        if key not in self._steps:
+            offsets = sliding = self._offsets(window)
+            open_ended = self.recorded and window.high == math.inf
+            if offsets and (offsets[0] > offsets[1] or (open_ended and offsets[0])):
+                sliding = None
+            self._steps[key] = _Steps(offsets, sliding)
+        return self._steps[key]
 
     def _offsets(self, window: Window) -> tuple[int, int] | None:
-        """The window in steps, where that is the same for every sample."""
         if self.dt is None:
             return None
         if self.recorded or self._resolution > ROUNDING * self.dt:
-            low, high = widened(window, self._resolution)
-            first, last = step_range(Window(max(low, 0), high), self.dt)
-            if self.recorded and last * self.dt < window.high * (1 - ROUNDING) - self._resolution:
+            (low, _), (shortest, longest) = self._rounded(window.low), self._rounded(window.high)
+            first, last = step_range(Window(max(low, 0), longest), self.dt)
+            if self.recorded and last * self.dt < shortest:
                 return None  # it can end after the last stamp with no grid point there
         else:
             first, last = step_range(window, self.dt)
         return min(first, self.size), int(min(last, self.size))
-
-    def _sliding(self, window: Window) -> tuple[int, int] | None:
-        """`_offsets`, where empty windows need no special care."""
-        offsets = self._offsets(window)
-        if offsets is None or offsets[0] > offsets[1]:
-            return None
-        return None if self.recorded and window.high == math.inf and offsets[0] else offsets
 
 
 def as_timeline(times: Any) -> Timeline:
