@@ -4,11 +4,11 @@ With rho the margin that an input would give a look-ahead later and v its slope 
 
     u += v / |v|^2 * max(0, gamma - rho, k (Gamma - rho))
 
-for one predicate after another. In terms of xi = (Gamma - rho) / (Gamma - gamma), the gain is
+for each predicate. In terms of xi = (Gamma - rho) / (Gamma - gamma), the gain is
 zero below 0, gentle up to 1, and beyond that just enough to be back on gamma.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from stlguide.expressions.calculus import ZERO, plus, times
@@ -21,6 +21,7 @@ from stlguide.systems.system import System
 _GENTLE_GAIN = 0.05  # k: the share of the way up to Gamma that one look-ahead makes good
 # In input scales. A harder push would only be saturated, and would drown the feedforward.
 _STRONGEST_PUSH = 1.5
+_LEAST_OVERLAP = 0.4  # bounds the rescaling where pushes cancel
 _FLAT = 1e-14  # keeps the push finite where no input moves a margin
 _HUGE = 1e30
 
@@ -56,36 +57,48 @@ def correct(lookahead: Lookahead, margins: Sequence[Expr]) -> tuple[Expr, ...]:
         return [(*line, (cue("clearance", 0),)) for line in lines]
 
     proposed = tuple(map(signal, system.inputs))
-    inputs = saturated(system, proposed)
-    inputs = _project(
-        lookahead, inputs, demands(inputs, ahead, "lower", "upper") + demands(inputs, ahead, "firm")
-    )
-    inputs = saturated(system, inputs)
+    start = saturated(system, proposed)
+    change = _push(lookahead, demands(start, ahead, "lower", "upper"))
+    change = _push(lookahead, demands(start, ahead, "firm"), change)
+    inputs = saturated(system, [*map(plus, start, change)])
     if not lookahead.direct:
-        inputs = saturated(system, _project(lookahead, inputs, demands(inputs, ahead, "firm")))
+        change = _push(lookahead, demands(inputs, ahead, "firm"))
+        inputs = saturated(system, [*map(plus, inputs, change)])
     last = demands(inputs, nearest, "firm" if lookahead.direct else "near") + kept_limits(inputs)
-    pairs = zip(_project(lookahead, inputs, last), proposed, strict=True)
+    pairs = zip(map(plus, inputs, _push(lookahead, last)), proposed, strict=True)
     # Where a margin is not a number, the guide has no advice.
     return tuple(apply("where", _HUGE - abs(new), new, old) for new, old in pairs)
 
 
-def _project(
-    lookahead: Lookahead, inputs: Sequence[Expr], demands: Sequence[_Demand]
+def _push(
+    lookahead: Lookahead, demands: Sequence[_Demand], earlier: Sequence[Expr] = ()
 ) -> list[Expr]:
-    """Meet each linear demand in turn. Change is measured against each input's own scale."""
-    change = [ZERO] * len(inputs)
+    """A change of the inputs, on top of an `earlier` one, towards meeting all the linear demands.
+
+    The pushes are summed, and the sum is rescaled so that it is exact both for demands at right
+    angles and for the same demand twice. Change is measured against each input's own scale.
+    """
+    weights = [number(scale**2) for scale in lookahead.scale]
+    earlier = earlier or [ZERO] * len(weights)
+    sums, effort = [ZERO] * len(weights), number(_FLAT)
     for margin, slopes, (lower, *upper) in demands:
         if not slopes:
             continue
-        ways = {j: times(number(lookahead.scale[j] ** 2), slope) for j, slope in slopes.items()}
-        reach = reduce(plus, (slopes[j] * way for j, way in ways.items()), number(_FLAT))
-        expected = reduce(plus, (times(slope, change[j]) for j, slope in slopes.items()), margin)
+        reach = _total(times(weights[j], slope * slope) for j, slope in slopes.items()) + _FLAT
+        expected = plus(margin, _total(times(slope, earlier[j]) for j, slope in slopes.items()))
         gentle = [_GENTLE_GAIN * (floor - expected) for floor in upper]
-        # The reciprocal does not wait for the demands before it, as a division would.
-        push = apply("max", lower - expected, *gentle, 0)
+        lack = apply("max", lower - expected, *gentle, 0)
         if upper and lookahead.bounded:
-            push = apply("min", push, _STRONGEST_PUSH * apply("sqrt", reach))
-        push = push * (1 / reach)
-        for j, way in ways.items():
-            change[j] = plus(change[j], push * way)
-    return [plus(value, delta) for value, delta in zip(inputs, change, strict=True)]
+            lack = apply("min", lack, _STRONGEST_PUSH * apply("sqrt", reach))
+        gain = lack / reach
+        effort = effort + gain * lack
+        for j, slope in slopes.items():
+            sums[j] = plus(sums[j], gain * slope)
+    size = _total(times(weight, part * part) for weight, part in zip(weights, sums, strict=True))
+    overlap = apply("max", size / effort, _LEAST_OVERLAP)
+    parts = zip(earlier, weights, sums, strict=True)
+    return [plus(old, times(weight, part) / overlap) for old, weight, part in parts]
+
+
+def _total(terms: Iterable[Expr]) -> Expr:
+    return reduce(plus, terms, ZERO)
