@@ -97,7 +97,7 @@ def _bounded(
 
 def subformula_panels(record: Record, size: Size, most: int) -> list[Panel]:
     """Each subformula's bounds, on green where it holds and on red where it fails."""
-    panels = []
+    panels: list[Panel] = []
     for series in over_time(record.task, record.signals, record.timeline):
         if len(panels) == most:
             break

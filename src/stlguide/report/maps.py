@@ -93,7 +93,14 @@ class _View:
         """In its region, above or below it: clear of other labels and, if it can be, of paths."""
         width, height, half = self.panel.width, self.panel.height, LETTER * 5.5 * len(name) + 2
         outline = outline.clip(0, (width, height))
-        (left, top), (right, bottom) = outline.min(0), outline.max(0)
+        top, bottom = outline[:, 1].min(), outline[:, 1].max()
+        # The ends of the widest chord at half height, which lies inside even a concave region.
+        starts, steps = outline - (0, (top + bottom) / 2), np.roll(outline, -1, 0) - outline
+        cut = (starts[:, 1] > 0) != np.roll(starts[:, 1] > 0, -1)
+        ends = np.sort(starts[cut, 0] - starts[cut, 1] * steps[cut, 0] / steps[cut, 1])
+        if not ends.size:  # it lies outside the view
+            return
+        left, right = max(ends.reshape(-1, 2), key=np.ptp)
         x = float(np.clip((left + right) / 2, half, max(half, width - half)))
         roomy = right - left > 2 * half and bottom - top > 14
         heights = [(top + bottom) / 2] * bool(roomy) + [top - 9, bottom + 9]

@@ -42,7 +42,7 @@ def enclose(field: Field, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             boxes[:, axis] = lines[
                 rows[:, None], axis, np.c_[first, last].clip(0, _SEARCH_POINTS - 1)
             ]
-    return boxes, (values >= 0).any((1, 2))
+    return boxes, np.asarray((values >= 0).any((1, 2)))
 
 
 def trace(field: Field, boxes: np.ndarray, count: int) -> list[list[np.ndarray]]:
@@ -53,9 +53,7 @@ def trace(field: Field, boxes: np.ndarray, count: int) -> list[list[np.ndarray]]
     size = count + 2
     views = [inside[:, i : size - 1 + i, j : size - 1 + j] for i, j in _CORNERS]
     cells = np.argwhere((views[0] != views[1]) | (views[1] != views[2]) | (views[2] != views[3]))
-    corners = np.ravel_multi_index(cells.T, inside.shape)[:, None] + [
-        i * size + j for i, j in _CORNERS
-    ]
+    corners = np.dot(cells, [size * size, size, 1])[:, None] + [i * size + j for i, j in _CORNERS]
     states = inside.ravel()[corners]
 
     # The outline crosses each side that joins a corner inside to one outside. From a side that

@@ -62,7 +62,7 @@ def save_animation(result: Any, path: str | PathLike[str]) -> None:
         views = _stacked(maps.map_panels(record, int(frame)), 4)
         drawing = document(views, maps.WIDTH + 10, maps.HEIGHT + 8, record.verdict)
         images.append(Image.open(io.BytesIO(_png(drawing, 1))).convert("RGB"))
-    palette = images[len(images) // 2].quantize(255)  # one for all frames, or colours flicker
+    palette = images[len(images) // 2].quantize(64)  # one for all frames, or colours flicker
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
     durations = [1000 * _SECONDS / len(frames)] * len(rest) + [1000 * _PAUSE]
     file = io.BytesIO()

@@ -57,6 +57,7 @@ def planes_of(record: Record, width: int, height: int) -> list[Plane]:
         [name for name in names(c.margin) if name in states] for c in conditions if not c.is_limit
     ]
     bodies = _bodies(record, read)
+    views: list[list[tuple[str, ...]]]
     if not bodies:
         counts = Counter(name for group in read for name in group)
         chosen = [name for name, _ in counts.most_common(3)] or record.states[:3]

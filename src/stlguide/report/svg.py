@@ -22,7 +22,7 @@ def safe(words: object) -> str:
     return escape(str(words).translate(_NOT_IN_XML))
 
 
-def tag(name: str, content: str = "", **attributes: Any) -> str:
+def tag(name: str, content: str = "", /, **attributes: Any) -> str:
     """An element around `content`, which is markup. Underscores in attributes become hyphens."""
     written = ""
     for key, value in attributes.items():
@@ -73,12 +73,23 @@ def thinned(*arrays: np.ndarray, buckets: int = 400) -> np.ndarray:
         return np.arange(count)
     width = count // buckets
     starts = np.arange(count // width) * width
-    kept = [starts, [count - 1]]
+    kept: list[Any] = [starts, [count - 1]]
     for array in arrays:
         rows, rest = array[: len(starts) * width].reshape(-1, width), array[-width:]
         kept += [starts + rows.argmin(1), starts + rows.argmax(1)]
         kept.append([count - width + int(rest.argmin()), count - width + int(rest.argmax())])
     return np.unique(np.concatenate(kept))
+
+
+def _bends(points: np.ndarray) -> np.ndarray:
+    """Which of a line's points it takes to stay within a fraction of a pixel of all of them."""
+    steps = np.diff(points @ [1, 1j])
+    lengths, turns = abs(steps), abs(np.angle(steps[1:] * steps[:-1].conj()))
+    turns[lengths[1:] * lengths[:-1] == 0] = 1  # a repeated point may hide a corner
+    kept = np.ones(len(points), bool)
+    totals = np.nan_to_num([turns / 0.06, (lengths[1:] + lengths[:-1]) / 24], nan=1).cumsum(1)
+    kept[1:-1] = np.diff(totals // 1, prepend=0).any(0)
+    return kept
 
 
 def ticks(low: float, high: float, most: float) -> list[tuple[float, str]]:
@@ -108,17 +119,18 @@ class Panel:
     def plot_size(cls, size: tuple[float, float]) -> tuple[float, float]:
         return size[0] - cls.LEFT - cls.RIGHT, size[1] - cls.TOP - cls.BOTTOM
 
-    def pixels(self, xs: Any, ys: Any) -> np.ndarray:
+    def pixels(self, xs: Any, ys: Any, decimals: int = 1) -> np.ndarray:
         """(..., 2), with infinities brought near and NaN kept."""
         (left, right), (bottom, top) = self.across, self.up
         with np.errstate(over="ignore", invalid="ignore"):
             x = (np.asarray(xs, float) - left) / (right - left) * self.width
             y = (top - np.asarray(ys, float)) / (top - bottom) * self.height
-        return np.stack(np.broadcast_arrays(x, y), -1).clip(-_FAR, _FAR).round(1)
+        return np.stack(np.broadcast_arrays(x, y), -1).clip(-_FAR, _FAR).round(decimals)
 
     def path_data(self, xs: Any, ys: Any) -> str:
         """A polyline, broken at each NaN."""
-        points = self.pixels(xs, ys)
+        points = self.pixels(xs, ys, 6)
+        points = points[_bends(points)].round(1)
         drawn = ~np.isnan(points).any(-1)
         moves = ~np.r_[False, drawn[:-1]][drawn]
         rows = zip(moves.tolist(), points[drawn].tolist(), strict=True)
