@@ -30,6 +30,7 @@ def dynamics(
     limits: Iterable[Formula | str] = (),
 ) -> System:
     """The system whose dx/dt, or next x unless `continuous`, is `function(x, u)` or `(x, u, t)`."""
+    states, inputs = (n.split() if isinstance(n, str) else n for n in (states, inputs))
     arguments = (states, inputs, TIME)[: max(2, len(_parameters(function)))]
     equations, _ = _trace(function, arguments)
     if equations.size != len(states):
