@@ -104,12 +104,16 @@ def test_the_default_solve_loads_no_heavy_library():
 def test_ctrl_c_at_the_progress_bar_keeps_the_best_plan():
     screen, terminal = pty.openpty()
     line = ["solve", "paper-a.toml", "--method", "pi2", "--rollouts", "100000000"]
+    # A test run started in the background hands down a deafness to Ctrl-C.
+    program = (
+        "import signal, stlguide.__main__ as command;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); command.run()"
+    )
     with subprocess.Popen(
-        [sys.executable, "-m", "stlguide", *line],
+        [sys.executable, "-c", program, *line],
         stdout=subprocess.PIPE,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         os.close(terminal)
         shown = b""

@@ -88,7 +88,7 @@ class Interpreter:
                 cases = [self.run(branch, arrays[1:]) for branch in given["branches"]]
                 return [elementwise(select, arrays[0], *case) for case in zip(*cases, strict=True)]
             case "scan":
-                return self._scan(given, arrays)
+                return self._scan(equation, arrays)
             case "while":
                 return self._while(given, arrays)
             case "custom_linear_solve":
@@ -109,8 +109,15 @@ class Interpreter:
             return elementwise(lambda x: primitives.interpolate(x, *arrays[1:]), arrays[0])
         return self.run(given.get("jaxpr") or given["call_jaxpr"], arrays)
 
-    def _scan(self, given: dict[str, Any], arrays: list[np.ndarray]) -> list[np.ndarray]:
-        fixed, carried = given["num_consts"], given["num_carry"]
+    def _scan(self, equation: Any, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        def unsliced(outside: Any, inside: Any) -> int:
+            return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outside, inside, strict=True))
+
+        # JAX's releases record these counts in different ways; the shapes tell in all of them.
+        given = equation.params
+        body = getattr(given["jaxpr"], "jaxpr", given["jaxpr"])
+        carried = unsliced(equation.outvars, body.outvars)
+        fixed = unsliced(equation.invars, body.invars) - carried
         carry, order = arrays[fixed : fixed + carried], -1 if given["reverse"] else 1
         rows = []
         for k in range(given["length"])[::order]:
