@@ -20,6 +20,7 @@ _HOMES = {
     "Solution": "solution",
     "System": "systems.system",
     "solve": "synthesis.solve",
+    "replan": "synthesis.replanning",
     "load_controller": "controllers.loading",
     "simulate": "synthesis.simulation",
     "estimate_success": "synthesis.uncertainty.estimate",

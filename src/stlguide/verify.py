@@ -1,6 +1,6 @@
 """The judge: a float64 replay with exact robustness. Nothing else decides what is solved."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -73,14 +73,17 @@ def cost_of(problem: Problem, signals: dict[str, np.ndarray]) -> np.ndarray:
     cost = problem.cost
     if cost is None:
         return np.zeros(signals[problem.system.states[0]].shape[:-1])
-    terms = (cost.running, cost.final, *(margin_of(place) for place, _ in cost.arrival))
-    running, final, *margins = tape_of(tuple(signals), terms).stacked(*signals.values())
-    times = signals[TIME]
-    total = times[1] * running[..., :-1].sum(-1) + final[..., -1]
-    for margin, (_, weight) in zip(margins, cost.arrival, strict=True):
-        arrived = margin >= problem.min_robustness
-        total = total + weight * np.where(arrived, times, times[-1]).min(-1)
-    return total
+    running, final = tape_of(tuple(signals), (cost.running, cost.final)).stacked(*signals.values())
+    total = signals[TIME][1] * running[..., :-1].sum(-1) + final[..., -1]
+    return total + sum(weight * when for weight, when in arrivals(problem, signals))
+
+
+def arrivals(problem: Problem, signals: dict[str, np.ndarray]) -> Iterator[tuple[float, np.ndarray]]:
+    """The weight and the time of each arrival that the cost pays for."""
+    for place, weight in problem.cost.arrival if problem.cost else ():
+        (margin,) = tape_of(tuple(signals), (margin_of(place),)).stacked(*signals.values())
+        arrived, times = margin >= problem.min_robustness, signals[TIME]
+        yield weight, np.where(arrived, times, times[-1]).min(-1)
 
 
 def judge(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Run:

@@ -1,39 +1,36 @@
 """The default method: sketch routes, search schedules on a coarse grid, polish, verify."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stlguide.controllers.tracking import track
-from stlguide.expressions.tree import Expr
 from stlguide.problem import Problem
 from stlguide.solution import Observer, Progress
 from stlguide.synthesis.polish.dynamics import Correction
 from stlguide.synthesis.polish.interior import Effort
+from stlguide.synthesis.polish.meter import Meter, OutOfTime
 from stlguide.synthesis.search.descent import Descent
+from stlguide.synthesis.search.finish import Finisher, followed
 from stlguide.synthesis.search.grid import Grid, Plan
 from stlguide.synthesis.search.moves import Neighbours
 from stlguide.synthesis.search.resolution import coarse_grid
 from stlguide.synthesis.search.scene import Scene
 from stlguide.synthesis.search.scheduler import ExtraMargin
 from stlguide.synthesis.search.sketch import Sketcher
-from stlguide.tunnelling import breaches
-from stlguide.verify import Run, judge, rank, replay, signals_of, simulate
+from stlguide.verify import Run, rank, replay
 
 _ROUGH = Effort(tolerance=1e-3, feasibility=1e-4, iterations=50, inside=1e-4)
-_FINAL = Effort(tolerance=1e-4, feasibility=1e-8, iterations=100, inside=1e-6, first_gap=0.1, price=30)
-_PATIENCE, _FINE_PATIENCE = 64, 12
-_SKETCHES_A_VISIT, _MOST_SKETCHES = 6, 24
-_FINISHED, _REPAIRS = 3, 4
+_SKETCHES_A_VISIT, _MOST_SKETCHES = 4, 24
+_PATIENCE = 64
+# Work, in the meter's milliseconds: of one descent, and after which no new start is made.
+_DESCENT_BUDGET, _SOLVED_BUDGET, _UNSOLVED_BUDGET = 800.0, 1500.0, 10_000.0
+_AGREEING_STARTS, _MOST_STARTS, _FINISHED = 3, 6, 3
+_SAME, _MISLEADING = 0.005, 0.05
 _SEARCH_SHARE = 0.75  # of a time limit; the rest is for the final polish
 import os
 VERB = float(os.environ.get("VERB", 0))
-
-
-class _OutOfTime(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -42,11 +39,11 @@ class Stages:
 
     sketches: bool = True
     moves: bool = True
-    attempts: int = 4
+    restarts: bool = True
 
 
 class Planner:
-    """One search. `best` is the best verified run so far."""
+    """One search. With a `correction`, runs are those of the corrected model."""
 
     def __init__(
         self,
@@ -54,210 +51,184 @@ class Planner:
         seed: int = 0,
         *,
         correction: Correction | None = None,
-        extra_margin: ExtraMargin | None = None,
+        extra_margin: ExtraMargin = 0.0,
         time_limit: float | None = None,
         observer: Observer | None = None,
         stages: Stages = Stages(),  # noqa: B008 (frozen)
     ) -> None:
+        self.meter = Meter()
+        self._end = time.perf_counter() + (np.inf if time_limit is None else time_limit)
+        if time_limit is not None:
+            self.meter.deadline = self._end - (1 - _SEARCH_SHARE) * time_limit
+        if problem.min_robustness < 0:  # the task must be true all the same
+            problem = replace(problem, min_robustness=0.0)
         self.problem, self._stages, self._observer = problem, stages, observer
-        self._correction, self._extra = correction, 0.0 if extra_margin is None else extra_margin
-        self._started, self._time_limit = time.perf_counter(), np.inf if time_limit is None else time_limit
-        self._deadline = self._started + _SEARCH_SHARE * self._time_limit
         self._rng = np.random.default_rng(seed)
         self.scene = Scene(problem, self._rng)
-        self._chords = 0
+        self.finisher = Finisher(self.scene, self._rng, self.meter, correction, extra_margin, self._report_run)
         self._unfinished: tuple[Grid, Plan] | None = None
-        self.best: Run | None = None
-        self.closest: tuple[Grid, Plan] | None = None  # the plan behind `best`
         self.history: list[Progress] = []
-        self.polished = 0
         self.stopped = ""
         self.t0 = time.process_time()
 
     def log(self, what, plans=()):
         if VERB:
             from stlguide.synthesis.polish.interior import STATS
-            print(f"  {time.process_time()-self.t0:.3f} {what} {list(map(int, STATS))}", " ".join(f"{p.objective:.4g}" + (f"/{p.violation:.1g}" if p.violation else "") for p in plans[:12]))
+            print(f"  {time.process_time()-self.t0:.3f} w{self.meter.work:.0f} {what} {list(map(int, STATS))}", " ".join(f"{p.objective:.4g}" + (f"/{p.violation:.1g}" if p.violation else "") for p in plans[:12]))
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether it is proven that no plan has the margin."""
+        return self.scene.ceiling < self.problem.min_robustness
+
+    @property
+    def time_left(self) -> float | None:
+        return None if self._end == np.inf else max(self._end - time.perf_counter(), 0)
+
+    def continue_from(self, states: np.ndarray, inputs: np.ndarray, *, nearby: bool) -> Run:
+        """Refine a trajectory. Search as well if that fails, or if the best may not be `nearby`."""
+
+        def work() -> None:
+            run = self.refine(states, inputs, shifts=False)
+            if not (nearby and (run.solved or self.hopeless)):
+                self._search()
+
+        return self._best_after(work)
 
     def search(self) -> Run:
-        """Try ever harder until the problem is solved. A time limit or Ctrl-C ends that early."""
-        try:
-            hopeless = self.scene.ceiling < self.problem.min_robustness
-            for attempt in range(1 if hopeless else self._stages.attempts):
-                grid, plans = self._explore(attempt)
-                # A coarse grid can flatter a route, so rivals that might still win are finished too.
-                for plan in plans[: 1 if grid.steps == self.problem.steps else _FINISHED]:
-                    if plan is plans[0] or self._might_win(plan):
-                        self._finish(grid, plan)
-                if self.best and self.best.solved:
-                    break
-        except (_OutOfTime, KeyboardInterrupt) as stop:
-            self.stopped = "time limit" if isinstance(stop, _OutOfTime) else "interrupted"
-            self._salvage()
-        assert self.best
-        return self.best
+        """The best run from as many starts as it takes."""
+        return self._best_after(self._search)
 
-    def routes(self, count: int) -> list[Run]:
+    def _best_after(self, work: Callable[[], None]) -> Run:
+        """The time limit or Ctrl-C ends the work early, with the best run so far."""
+        try:
+            work()
+        except (OutOfTime, KeyboardInterrupt) as stop:
+            self.stopped = "time limit" if isinstance(stop, OutOfTime) else "interrupted"
+            self._salvage()
+        assert self.finisher.best
+        return self.finisher.best
+
+    def routes(self, count: int = 4) -> list[Run]:
         """The best plan along each of up to `count` distinct routes, best first."""
-        grid, plans = self._explore(0)
-        runs = [self._finish(grid, plan, shifts=False) for plan in plans[:count]]
+        grid, plans, _ = self._explore(1, 0)
+        runs = [self.finisher(grid, plan.trajectory, shifts=False) for plan in plans[:count]]
         return sorted(runs, key=lambda run: rank(self.problem, run))
 
     def refine(self, states: np.ndarray, inputs: np.ndarray, *, shifts: bool = True) -> Run:
         """The local optimum near a trajectory."""
-        fine = self._grid(self.problem.steps, self.problem.dt)
-        guess = np.c_[states, np.r_[inputs, inputs[-1:]]]
+        fine, guess = self.finisher.fine_grid(), np.c_[states, np.r_[inputs, inputs[-1:]]]
         fine.expect_cost(fine.assess(guess[None])[1][0])
-        return self._polish(fine, guess, shifts)
+        return self.finisher(fine, guess, shifts=shifts)
 
-    def _might_win(self, plan: Plan) -> bool:
-        assert self.best
-        if plan.violation or not self.best.solved:
+    def _search(self) -> None:
+        refinement, agreeing = 1, 0
+        record: Plan | None = None  # the best on the present grid
+        for start in range(_MOST_STARTS if self._stages.restarts else 1):
+            grid, plans, plain = self._explore(refinement, start)
+            found = plans[0]
+            if record is None or _beats(found, record):
+                record, agreeing = found, 0
+                # A coarse grid can flatter a route, so rivals that might still win are finished too.
+                is_fine = grid.steps == self.problem.steps
+                for plan in plans[: 1 if is_fine else _FINISHED]:
+                    if plan is found or self._might_win(plan, _SAME):
+                        self.finisher(grid, plan.trajectory, shifts=self._stages.moves and not is_fine)
+            agreeing += not _beats(record, found)
+            self._unfinished, best = None, self.finisher.best
+            assert best
+            if not best.solved:
+                if self.meter.work > _UNSOLVED_BUDGET or self.hopeless:
+                    return
+                refinement, record = min(refinement + 1, 4), None
+            elif self.meter.work > _SOLVED_BUDGET or grid.at_ceiling(best.robustness):
+                return
+            elif refinement < 3 and self._might_win(record, _MISLEADING):
+                refinement, record = refinement + 1, None
+            elif plain or agreeing >= _AGREEING_STARTS:
+                return
+
+    def _might_win(self, plan: Plan, by: float) -> bool:
+        """Whether a plan on a coarse grid promises to be better than the best run, by that share."""
+        best = self.finisher.best
+        if plan.violation or not (best and best.solved):
             return not plan.violation
-        objective = rank(self.problem, self.best)[-1]
-        return plan.objective < objective - 0.005 * abs(objective)
+        objective = rank(self.problem, best)[-1]
+        return plan.objective < objective - by * abs(objective)
 
-    def _tick(self) -> None:
-        if time.perf_counter() > self._deadline:
-            raise _OutOfTime
-
-    def _grid(self, steps: int, dt: float, repeats: int = 1, tightening: np.ndarray | float = 0.0) -> Grid:
-        correction = exact = self._correction
-        if exact and steps != self.problem.steps:
-
-            def correction(x: np.ndarray, u: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-                shift, tilt = exact(x, u, t)
-                return shift * (dt / self.problem.dt), tilt * (dt / self.problem.dt)
-
-        def extra(table: Sequence[Expr]) -> np.ndarray:
-            return np.add(self._extra(table) if callable(self._extra) else self._extra, tightening)
-
-        return Grid(self.scene, steps, dt, repeats, correction=correction, extra_margin=extra, chords=self._chords)
-
-    def _explore(self, attempt: int) -> tuple[Grid, list[Plan]]:
-        """The best plan of each route on a coarse grid. Later attempts look closer and longer."""
-        grid = self._grid(*coarse_grid(self.scene, 1 + attempt))
-        sketcher = Sketcher(grid, self._rng)
-        guesses = sketcher(_MOST_SKETCHES, (1 + attempt) * self._stages.sketches, self._tick)
-        guesses = guesses[: _SKETCHES_A_VISIT * max(sketcher.visits, 1) * (1 + attempt)]
-        self.log(f"sketched {sketcher.evaluated} on {grid.steps}")
-        plans = grid.solve(guesses, _ROUGH, self._tick)
+    def _explore(self, refinement: int, start: int) -> tuple[Grid, list[Plan], bool]:
+        """The best plan of each route on a coarse grid, and whether there was little to choose."""
+        grid = self.finisher.grid(*coarse_grid(self.scene, refinement))
+        sketcher = Sketcher(self._raised(grid, start), self._rng, self.meter)
+        guesses = sketcher(_MOST_SKETCHES, refinement * self._stages.sketches)
+        wanted = _SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
+        guesses = guesses[: wanted * refinement]
+        linear = grid.program.dynamics.linear
+        if start and not linear:  # the same route can be driven in more than one way
+            guesses = np.resize(guesses, (max(len(guesses), 2 * _SKETCHES_A_VISIT), *guesses.shape[1:]))
+            guesses[1::2, :, len(self.problem.start) :] = self.scene.random_inputs(len(guesses) // 2, 1)
+        self.log(f"sketched on {grid.steps}")
+        plans, before = grid.solve(guesses, _ROUGH, self.meter), self.meter.polished
         self.log("first", plans)
-        self.polished += len(plans)
-        plans = self._descend(grid, plans, _ROUGH, _PATIENCE, local=False)
+        neighbours = Neighbours(grid, self._rng, local=False)
+        patience, budget = _PATIENCE * self._stages.moves, _DESCENT_BUDGET * refinement
+        for plans in Descent(grid, neighbours, _ROUGH, self.meter, patience, budget)(plans):  # noqa: B020
+            self._unfinished, best = (grid, plans[0]), plans[0]
+            if self.finisher.best is None:
+                cost = float(best.objective) if self.problem.cost else 0.0
+                self._report("searching", cost, float(best.robustness), False)
         self.log("descent", plans)
-        return grid, plans
+        few_choices = sketcher.visits <= 1 and self.meter.polished - before < _PATIENCE
+        return grid, plans, few_choices and linear and not neighbours.moving and bool(self.problem.cost)
 
-    def _descend(self, grid: Grid, plans: list[Plan], effort: Effort, patience: float, *, local: bool) -> list[Plan]:
-        neighbours = Neighbours(grid, self._rng, local=local)
-        descent = Descent(grid, neighbours, effort, patience * self._stages.moves, self._tick)
-        descent.add(plans)
-        while True:
-            best = descent.plans[0]
-            self._unfinished = grid, best
-            cost = float(best.objective) if self.problem.cost else 0.0
-            self._report("polishing" if local else "searching", cost, float(best.robustness), False)
-            if VERB > 1: self.log("step", descent.plans)
-            if (count := descent.step()) is None:
-                return descent.plans
-            self.polished += count
-
-    def _finish(self, grid: Grid, plan: Plan, *, shifts: bool = True) -> Run:
-        if grid.steps == self.problem.steps:
-            return self._polish(grid, plan.trajectory, False)
-        fine = self._grid(self.problem.steps, self.problem.dt)
-        fine.cost_size = grid.cost_size
-        return self._polish(fine, fine.resample(plan.trajectory, grid.times), shifts)
-
-    def _polish(self, fine: Grid, guess: np.ndarray, shifts: bool) -> Run:
-        """Converge on the problem's own grid, verify, and repair what fails between samples."""
-        problem, tightening = self.problem, np.zeros(self.problem.steps + 1)
-        (plan,) = fine.solve(guess[None], _FINAL, self._tick)
-        self.polished += 1
-        self.log("fine", [plan])
-        if shifts or plan.violation:
-            patience = _FINE_PATIENCE * (2 if plan.violation else 1)
-            plan = self._descend(fine, [plan], _FINAL, patience, local=not plan.violation)[0]
-            self.log("fine descent", [plan])
-        run = self._verify(fine, plan)
-        for _ in range(_REPAIRS):
-            if run.solved or plan.violation:
-                break
-            signals = list(signals_of(problem, run.states, run.inputs).values())
-            if not (found := breaches(problem, run.states, run.inputs, signals)):
-                break
-            # Lift the ends of each step by the depth of its dip, and keep its middle clear too.
-            depths = np.max([breach.depths for breach in found], axis=0)
-            if depths.max() > 1e-3 * fine.row_size.min() and not self._chords:
-                self._chords = 3
-            else:
-                depths = np.convolve(depths, [0.5, 1.5, 1.5, 0.5], "full")[1:-1]
-                tightening += depths
-            cost_size = fine.cost_size
-            fine = self._grid(problem.steps, problem.dt, 1, tightening)
-            fine.cost_size = cost_size
-            (plan,) = fine.solve(plan.trajectory[None], _FINAL, self._tick)
-            self.log("repair", [plan])
-            run = self._verify(fine, plan)
-        return run
-
-    def _verify(self, grid: Grid, plan: Plan) -> Run:
-        problem, count = self.problem, len(self.problem.start)
-        states, inputs = plan.trajectory[:, :count], plan.trajectory[:-1, count:]
-        if self._correction:
-            run = judge(problem, states, problem.system.saturation(inputs))
-        else:
-            run = replay(problem, inputs)
-            strayed = not (abs(run.states - states) < 1e-7 * self.scene.size[:count]).all()
-            if strayed and not run.solved:
-                run = min(run, _followed(problem, states, inputs), key=lambda r: rank(problem, r))
-        if self.best is None or rank(problem, run) < rank(problem, self.best):
-            self.best, self.closest = run, (grid, plan)
-        self._unfinished = None
-        self._report("verified", self.best.cost, self.best.robustness, self.best.solved)
-        self.log(f"verified {run.cost} {run.faults}")
-        return run
+    def _raised(self, grid: Grid, start: int) -> Grid:
+        """For more robustness than the best so far, routes must be sketched with a wider berth."""
+        best = self.finisher.best
+        if self.problem.cost or not (best and best.solved):
+            return grid
+        room = min(0.98 * self.scene.ceiling - best.robustness, 2 * best.robustness + grid.cost_size)
+        wider = replace(self.problem, min_robustness=best.robustness + max(room, 0) / 3 ** ((start - 1) % 3))
+        return Grid(Scene(wider, self._rng), grid.steps, grid.times[1], grid.repeats)
 
     def _salvage(self) -> None:
         """Make what there is into a verified run, polished if there is time."""
-        problem, count = self.problem, len(self.problem.start)
-        if self._unfinished is None:
-            self.best = self.best or replay(problem, np.tile(self.scene.rest[count:], (problem.steps, 1)))
-            return
-        grid, plan = self._unfinished
-        self._deadline = self._started + self._time_limit
-        try:
-            self._finish(grid, plan, shifts=False)
-        except (_OutOfTime, KeyboardInterrupt):
-            path = self._grid(problem.steps, problem.dt).resample(plan.trajectory, grid.times)
-            runs = [_followed(problem, path[:, :count], path[:-1, count:]), self.best]
-            self.best = min(filter(None, runs), key=lambda run: rank(problem, run))
+        problem, finisher = self.problem, self.finisher
+        self.meter.deadline = self._end
+        if self._unfinished and (finisher.best is None or self._might_win(self._unfinished[1], _SAME)):
+            grid, plan = self._unfinished
+            try:
+                finisher(grid, plan.trajectory, shifts=False)
+            except (OutOfTime, KeyboardInterrupt):
+                finisher.offer(followed(problem, finisher.fine_grid().resample(plan.trajectory, grid.times)))
+        if finisher.best is None:
+            finisher.offer(replay(problem, np.tile(self.scene.rest[len(problem.start) :], (problem.steps, 1))))
+
+    def _report_run(self) -> None:
+        best = self.finisher.best
+        assert best
+        self.log(f"verified {best.cost} {best.robustness} {best.faults}")
+        self._report("improving" if best.solved else "searching", best.cost, best.robustness, best.solved)
 
     def _report(self, stage: str, cost: float, robustness: float, solved: bool) -> None:
-        # No one knows how long a search will take: this creeps towards the end.
-        fraction = 1.0 if solved else self.polished / (self.polished + 300)
-        self.history.append(Progress(stage, fraction, self.polished, cost, robustness, solved))
+        fraction = self.meter.work / (self.meter.work + _SOLVED_BUDGET)
+        self.history.append(Progress(stage, fraction, self.meter.polished, cost, robustness, solved))
         if self._observer:
             self._observer(self.history[-1])
 
 
-def _followed(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Run:
-    """Run under feedback. An unstable system magnifies the solver's last error; this removes it."""
-    policy = track(problem, states, inputs)
-
-    def control(k: int, x: list[float]) -> list[float]:
-        return policy(np.array(x), k * problem.dt).tolist() if np.isfinite(x).all() else [np.nan] * inputs.shape[1]
-
-    return judge(problem, *simulate(problem, control))
+def _beats(one: Plan, other: Plan) -> bool:
+    if one.violation or other.violation:
+        return one.violation < (1 - _SAME) * other.violation
+    return one.objective < other.objective - _SAME * abs(other.objective)
 
 
 def plan(problem: Problem, seed: int = 0) -> Run:
     return Planner(problem, seed).search()
 
 
-def routes(problem, seed, correction=None, extra_margin=None, count=4) -> list[Run]:
+def routes(problem, seed, correction=None, extra_margin=0.0, count=4) -> list[Run]:
     return Planner(problem, seed, correction=correction, extra_margin=extra_margin).routes(count)
 
 
-def refine(problem: Problem, states: np.ndarray, inputs: np.ndarray, correction: Correction | None = None, extra_margin=None) -> Run:
+def refine(problem: Problem, states: np.ndarray, inputs: np.ndarray, correction: Correction | None = None, extra_margin=0.0) -> Run:
     return Planner(problem, correction=correction, extra_margin=extra_margin).refine(states, inputs)

@@ -47,9 +47,9 @@ class Dynamics:
         if varying:
             curvature = hessian(reduce(plus, priced, ZERO), variables, round_norms=True)
         self.pairs = np.array(list(curvature), int).reshape(-1, 2).T
-        self.step = Tape(signals, after)
         self._linearised = Tape(signals, [*after, *(slope for _, _, slope in varying)])
         self._curvature = Tape([*signals, *prices], list(curvature.values()))
+        self.operations = len(self._linearised) + len(self._curvature)
 
     def linearise(self, points: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The next states, and their Jacobians; for a linear system, the one Jacobian."""

@@ -8,12 +8,12 @@ share each NumPy call, and nothing is compiled.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from stlguide.synthesis.polish.band import Band
+from stlguide.synthesis.polish.meter import Meter
 from stlguide.synthesis.polish.newton import Linearisation, RowTerms, newton_step
 from stlguide.synthesis.polish.program import Program
 
@@ -88,12 +88,11 @@ class Polish:
         levels: np.ndarray,
         route: list[int],
         cutoff: np.ndarray,
-        tick: Callable[[], None],
+        meter: Meter,
     ) -> Polished:
         """`route` lists the states in which the guesses are to be followed.
 
-        A candidate that clearly cannot cost less than its `cutoff` is left unfinished. `tick` is
-        called once an iteration.
+        A candidate that clearly cannot cost less than its `cutoff` is left unfinished.
         """
         effort, (batch, stages, _) = self._effort, guesses.shape
         result = Polished(
@@ -105,15 +104,19 @@ class Polish:
         now, at = self._begin(result.points, levels)
         cutoff, active = cutoff / self._cost_size, np.ones(batch, bool)
         STATS[0] += batch
+        meter.polished += batch
+        tape = self._program.dynamics.operations
+        overhead = 0.25 + 0.001 * tape
+        work = 1e-5 * (4 * now.dual.shape[1] + stages * (guesses.shape[2] * (12 + self._band.depth) + 0.15 * tape))
         for left in range(effort.iterations, 0, -1):
-            tick()
+            meter.add(overhead + work * int(active.sum()))
             STATS[1] += active.sum(); STATS[2] += 1
             if left <= _LAST_ITERATIONS:  # stop improving, so that at least the equations hold
                 now.damping = np.maximum(now.damping, 4.0 ** (_LAST_ITERATIONS - left))
             at, gap, change, error = self._step(now, at, active)
             paid = np.einsum("br,br->b", now.price, now.excess)
             objective = at.cost + paid
-            close = effort.tolerance * np.maximum(abs(at.cost), 1e-3) + 0.02 * paid
+            close = effort.tolerance * np.maximum(abs(at.cost), self._program.least_cost) + 0.02 * paid
             done = (np.maximum(gap, change) < close) & ((error < effort.feasibility) | (paid > 1))
             if done.any():
                 done &= ((2 * now.dual < now.price) | (now.price == now.top_price)).all(1)
@@ -234,7 +237,7 @@ class Polish:
         share = np.minimum(np.maximum((1 - np.minimum(primal, dual)) ** 2, _FASTEST_CLOSING), 0.8)
         # Closing the gap while the plan still moves far would jam it against its constraints.
         moving = np.minimum(_GAP_A_CHANGE * change, now.aim)
-        least = 0.1 * self._effort.tolerance * np.maximum(abs(after.cost), 1e-3)
+        least = 0.1 * self._effort.tolerance * np.maximum(abs(after.cost), program.least_cost)
         now.aim = np.maximum(np.maximum(share * gap, moving), least)
         if DEBUG: self.last = f"{full[0]:.2g} {primal[0]:.2g} {dual[0]:.2g}"
         return after, gap, change, error

@@ -57,6 +57,8 @@ class Program:
         system, cost = problem.system, problem.cost
         self.times, self.correction = grid_times, correction
         self.maximising = cost is None
+        # Costs of arrival depend on the schedule alone, but they count in what is near enough.
+        self.least_cost = 0.3 if cost and cost.arrival else 1e-3
         self._margin = problem.min_robustness
         self._dt = float(grid_times[1])
         self.dynamics = dynamics_of(system, self._dt / repeats, repeats)
@@ -79,6 +81,7 @@ class Program:
 
         every, last = slice(0, -1), slice(-1, None)
         fixed = [(row, every) for row in _input_rows(system.saturation)]
+        self.input_rows = len(fixed)
         weights = [0.0] * (len(task) + len(limits) + len(fixed))
         for bound, (kink, is_final) in zip(bounds, kinks, strict=True):
             parts = kink.args if kink.op == "max" else (kink,)
@@ -117,7 +120,7 @@ class Program:
         else:
             running, final = (part(*points, np.ones(()))[0] for part in self._costs)
             self.cost_size = float(_spread(self.times[-1] * running + final))
-        self.size = np.r_[[self.cost_size] * len(lead), sizes.signals, _spread(kinks)]
+        self.size = np.r_[[10 * self.cost_size] * len(lead), sizes.signals, _spread(kinks)]
         self.per_defect_size = np.tile(1 / self.size[: self.carried], len(self.times) - 1)
 
     def embed(self, signals: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from stlguide.expressions.calculus import ONE, terms
 from stlguide.expressions.intervals import Interval, bounds
-from stlguide.expressions.tape import Tape
+from stlguide.expressions.tape import tape_of
 from stlguide.expressions.tree import TIME, Expr, names
 from stlguide.problem import Problem
 from stlguide.stl.normal import Node, NormalForm
@@ -34,7 +34,7 @@ def signal_ranges(system: System) -> dict[str, Interval]:
 
 
 def ceiling(problem: Problem, form: NormalForm) -> tuple[float, Node | None, int]:
-    """The bound, and the condition and sample that set it.
+    """The bound and, if it is below the margin, the condition and sample that set it.
 
     Each condition has its known value at the start, and afterwards the most that it can ever have.
     """
@@ -49,18 +49,24 @@ def ceiling(problem: Problem, form: NormalForm) -> tuple[float, Node | None, int
         return Node("predicate", index=len(conditions) - 1)
 
     outline = NormalForm(cut(form.root), ())
-    best = np.empty((len(conditions), 1, problem.steps + 1))
-    for values, condition in zip(best, conditions, strict=True):
+
+    def limits(condition: Node) -> tuple[float, float]:
+        """The most at the start, and afterwards."""
+        assert condition.margin is not None
         margin = condition.margin
-        assert margin is not None
-        values[:] = _most(margin, ranges)
+        most = _most(margin, ranges)
         if set(names(margin)).isdisjoint(system.inputs):
-            (values[0, 0],) = Tape([*system.states, TIME], [margin]).floats(*problem.start, 0.0)
-    reading = Reading(outline, best, Timeline(problem.times))
-    decided = reading.weakest()
-    if decided is None:
-        return float(reading.robustness[0]), None, 0
-    return float(reading.robustness[0]), conditions[decided[0]], decided[1]
+            return tape_of((*system.states, TIME), (margin,)).floats(*problem.start, 0.0)[0], most
+        return most, most
+
+    best = np.array([limits(condition) for condition in conditions]).repeat([1, problem.steps], 1)
+    reading = Reading(outline, best[:, None], Timeline(problem.times))
+    bound = float(reading.robustness[0])
+    if bound >= problem.min_robustness or (decided := reading.weakest()) is None:
+        return bound, None, 0
+    condition, sample = conditions[decided[0]], decided[1]
+    to_blame = (part for part in condition.conjuncts if limits(part)[min(sample, 1)] == bound)
+    return bound, next(to_blame, condition), sample
 
 
 def _most(margin: Expr, ranges: dict[str, Interval]) -> float:

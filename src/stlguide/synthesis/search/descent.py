@@ -1,12 +1,13 @@
 """Local search over schedules: many routes at once, with the effort going to the best."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from stlguide.synthesis.polish.interior import Effort
+from stlguide.synthesis.polish.meter import Meter
 from stlguide.synthesis.search.grid import DISTINCT, Grid, Plan
 from stlguide.synthesis.search.moves import Move, Neighbours
 
@@ -26,33 +27,40 @@ class _Route:
 
 
 class Descent:
-    """`patience` is how many neighbours in a row may fail before the best route is left alone."""
+    """`patience` is how many neighbours in a row may fail before the best route is left alone.
+
+    The descent also ends after `budget` of work.
+    """
 
     def __init__(
-        self, grid: Grid, neighbours: Neighbours, effort: Effort, patience: float, tick: Callable[[], None]
+        self, grid: Grid, neighbours: Neighbours, effort: Effort, meter: Meter, patience: float, budget: float
     ) -> None:
-        self._grid, self._neighbours, self._effort = grid, neighbours, effort
-        self._patience, self._tick = patience, tick
+        self._grid, self._neighbours, self._effort, self._meter = grid, neighbours, effort, meter
+        self._patience, self._budget = patience, budget
         self._routes: list[_Route] = []
-        self._stale = 0  # plans polished since the best one last improved
         self._visited: list[np.ndarray] = []
+        self._stale = 0  # plans polished since the best one last improved
 
-    @property
-    def plans(self) -> list[Plan]:
-        """The best plan of each route, best first."""
-        return [route.plan for route in self._routes]
+    def __call__(self, plans: list[Plan]) -> Iterator[list[Plan]]:
+        """Yields the best plan of each route, best first: at the start, and after each batch."""
+        end = self._meter.work + self._budget
+        self._add(plans)
+        while True:
+            yield [route.plan for route in self._routes]
+            best = self._routes[0].plan
+            if self._meter.work > end or self._stale > 4 * self._patience:
+                return
+            if (not best.violation and self._grid.at_ceiling(best.robustness)) or not self._step():
+                return
 
-    def add(self, plans: list[Plan]) -> None:
-        for plan in plans:
-            self._is_new(plan)
-            self._routes.append(_Route(plan, self._neighbours(plan), {_digest(plan.required)}))
+    def _add(self, plans: list[Plan]) -> None:
+        self._remember(plans)
+        self._routes += [_Route(p, self._neighbours(p), {_digest(p.required)}) for p in plans]
         self._tidy()
 
-    def step(self) -> int | None:
-        """Try a batch of neighbours. Returns how many were polished, or None when there are none."""
+    def _step(self) -> bool:
+        """Try a batch of neighbours, if there are any left."""
         grid, best = self._grid, self._routes[0].plan
-        if grid.at_ceiling(best) or self._stale > 4 * self._patience:
-            return None
         room = max(2, _STAGES_A_ROUND // grid.steps)
         tried: list[tuple[_Route, Move]] = []
         for route in self._routes:
@@ -60,7 +68,7 @@ class Descent:
             share = int(np.ceil(min(left, max(room // 3, 2), room - len(tried))))
             tried += [(route, move) for move in islice(route.moves, max(share, 0))]
         if not tried:
-            return None
+            return False
 
         guesses = np.array([move.trajectory for _, move in tried])
         margins = grid.scheduler.margins(guesses)
@@ -76,11 +84,11 @@ class Descent:
                 route.seen.add(digest)
                 fresh.append(b)
         if not fresh:
-            return 0
+            return True
 
         tried = [tried[b] for b in fresh]
         cutoff = np.array([self._cutoff(route.plan, move) for route, move in tried])
-        plans = grid.solve(guesses[fresh], self._effort, self._tick, levels[:, fresh], cutoff)
+        plans = grid.solve(guesses[fresh], self._effort, self._meter, levels[:, fresh], cutoff)
         new_routes = []
         for (route, move), plan in zip(tried, plans, strict=True):
             route.failures += 0.75
@@ -90,20 +98,22 @@ class Descent:
                     route.moves, route.failures = self._neighbours(plan), 0
                     KINDS[move.kind + "+"] += 1
                 route.plan = plan
-                self._is_new(plan)
-            elif move.new_route and self._behind(plan) < _RIVAL / 3 and self._is_new(plan):
+            elif move.new_route and self._behind(plan) < _RIVAL / 3:
                 new_routes.append(plan)
-        self.add(new_routes)
+        self._remember([route.plan for route in self._routes])
+        self._add(self._remember(new_routes))
         improved = self._gain(best, self._routes[0].plan) > 2 * self._effort.tolerance
         self._stale = 0 if improved else self._stale + len(fresh)
-        return len(fresh)
+        return True
 
-    def _is_new(self, plan: Plan) -> bool:
-        """Whether no plan so far went this way. It is remembered."""
-        outline = self._grid.outlines(plan.trajectory[None])[0]
-        new = not self._visited or abs(np.array(self._visited) - outline).max(1).min() > DISTINCT
-        if new:
-            self._visited.append(outline)
+    def _remember(self, plans: list[Plan]) -> list[Plan]:
+        """Note where the plans go. Returns those that go where none went before."""
+        new = []
+        outlines = self._grid.outlines(np.array([plan.trajectory for plan in plans])) if plans else ()
+        for plan, outline in zip(plans, outlines, strict=True):
+            if not self._visited or abs(np.array(self._visited) - outline).max(1).min() > DISTINCT:
+                self._visited.append(outline)
+                new.append(plan)
         return new
 
     def _cutoff(self, parent: Plan, move: Move) -> float:
@@ -124,7 +134,7 @@ class Descent:
         if best.violation:
             return 0.05 * np.log(max(plan.violation / best.violation, 1e-3))
         dearer = (plan.objective - best.objective) / max(abs(best.objective), 1e-3 * self._grid.cost_size)
-        return dearer if not plan.violation else max(dearer, 0) + 0.1 + plan.violation
+        return dearer if not plan.violation else max(dearer + 0.1 + 0.05 * np.log1p(plan.violation / 0.05), 0.1)
 
     def _tidy(self) -> None:
         """Sort the routes, and drop those that have run into a better one."""

@@ -3,7 +3,6 @@
 A trajectory here is an array (stages, n + m) of states and inputs.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,10 +13,11 @@ from stlguide.stl.tree import Window
 from stlguide.synthesis.polish.band import Band
 from stlguide.synthesis.polish.dynamics import Correction
 from stlguide.synthesis.polish.interior import Effort, Polish
+from stlguide.synthesis.polish.meter import Meter
 from stlguide.synthesis.polish.program import Program
 from stlguide.synthesis.search.scene import Scene
 from stlguide.synthesis.search.scheduler import ExtraMargin, Scheduler
-from stlguide.verify import cost_of
+from stlguide.verify import arrivals, cost_of
 
 _HOPELESS = 1e9
 _OUTLINE_POINTS = 12
@@ -59,7 +59,7 @@ class Grid:
         extra_margin: ExtraMargin = 0.0,
         chords: int = 0,
     ) -> None:
-        self.scene, self.steps = scene, steps
+        self.scene, self.steps, self.repeats = scene, steps, repeats
         problem = self.problem = scene.problem
         self.times = np.arange(steps + 1) * dt
         self.form = scene.form
@@ -88,7 +88,7 @@ class Grid:
         self,
         guesses: np.ndarray,
         effort: Effort,
-        tick: Callable[[], None],
+        meter: Meter,
         levels: np.ndarray | None = None,
         cutoff: np.ndarray | None = None,
     ) -> list[Plan]:
@@ -104,12 +104,14 @@ class Grid:
         aimed = np.concatenate([aimed, program.fixed_levels.repeat(batch, 1)])
         cutoff = np.full(batch, np.inf) if cutoff is None else cutoff
         polish = Polish(program, self._band, effort, self.cost_size)
-        polished = polish(guesses, aimed, self.scene.coordinates, cutoff, tick)
+        polished = polish(guesses, aimed, self.scene.coordinates, cutoff, meter)
 
         trajectories = polished.points[..., program.signals]
         violation, objective, robustness = self.assess(trajectories)
         with np.errstate(all="ignore"):
             hamiltonian = np.nan_to_num(program.hamiltonian(polished.points, polished.costate))
+            for weight, when in arrivals(self.problem, self._signals(trajectories)):
+                hamiltonian += weight * self.times[1] * (self.times[:-1] < when[:, None])
             violation = np.nan_to_num(violation + polished.drift + 0 * objective, nan=np.inf)
         violation[violation < 10 * effort.feasibility] = 0
         required, pressure = levels[:count] > -np.inf, np.nan_to_num(polished.pressure[:-1])
@@ -130,20 +132,20 @@ class Grid:
         violation += beyond.sum((1, 2))
         if self.problem.cost is None:
             return violation, -robustness, robustness
+        return violation, cost_of(self.problem, self._signals(trajectories)), robustness
+
+    def _signals(self, trajectories: np.ndarray) -> dict[str, np.ndarray]:
         columns = (*trajectories.transpose(2, 0, 1), self.times)
-        cost = cost_of(self.problem, dict(zip(system.signals, columns, strict=True)))
-        return violation, cost, robustness
+        return dict(zip(self.problem.system.signals, columns, strict=True))
 
     def expect_cost(self, cost: float) -> None:
         """Set the scale of the cost from a plan's."""
         if self.problem.cost and np.isfinite(cost):
             self.cost_size = max(abs(cost), 1e-3 * self.program.cost_size)
 
-    def at_ceiling(self, plan: Plan) -> bool:
-        """Whether the plan has very nearly the largest robustness that any could have."""
-        if self.problem.cost or plan.violation:
-            return False
-        return self.scene.ceiling - plan.robustness <= 3e-3 * abs(plan.robustness)
+    def at_ceiling(self, robustness: float) -> bool:
+        """Whether robustness is to be maximised, and no plan could have noticeably more."""
+        return not self.problem.cost and robustness * (1 + 3e-3) >= self.scene.ceiling
 
     def outlines(self, trajectories: np.ndarray) -> np.ndarray:
         """Points at even distances along each route, so that routes compare whatever their timing."""

@@ -26,8 +26,7 @@ class Neighbours:
     def __init__(self, grid: Grid, rng: np.random.Generator, *, local: bool) -> None:
         """If `local`, only shifts in time that the multipliers say will pay."""
         self._grid, self._rng, self._local = grid, rng, local
-        self._moving = TIME in names(*grid.scheduler.pieces, *grid.problem.system.equations)
-        self._pays_for_time = bool(grid.problem.cost and grid.problem.cost.arrival)
+        self.moving = TIME in names(*grid.scheduler.pieces, *grid.problem.system.equations)
         self._optional = np.zeros(len(grid.scheduler.pieces), bool)
         self._obstacle: dict[int, Node] = {}
         for node in grid.form.root.walk():
@@ -90,10 +89,10 @@ class Neighbours:
         gain = -(np.diff(options, axis=1, prepend=0, append=steps) - lengths) @ rates
         distance = abs(options - events).max(1)
         worthwhile = gain > (1e-3 if self._local else 1e-4) * abs(plan.objective)
-        # The multipliers miss what moves, what is paid for time, and the jumps of a coarse grid.
-        blind = self._moving or self._pays_for_time or (len(events) > 1 and not self._local)
+        # The multipliers miss what moves, and the jumps of a coarse grid.
+        blind = self.moving or (len(events) > 1 and not self._local)
         chance = np.where(worthwhile, 1.0, 0.2 * blind) * (distance > 0)
-        chance /= np.maximum(distance, 1) ** (0 if self._local else 1)
+        chance *= np.maximum(distance, 1) ** (0.5 if self._local else -1.0)
         chance[: len(balanced)] *= 100 * worthwhile[: len(balanced)]
         stages = np.arange(steps + 1)
         for option in options[self._by_weight(chance)]:

@@ -1,15 +1,11 @@
 """How coarse a grid the search can afford to work on."""
 
-import math
-
 import numpy as np
 
-from stlguide.synthesis.polish.dynamics import dynamics_of
 from stlguide.synthesis.search.scene import Scene
 
 _FEWEST_STEPS, _MOST_STEPS = 24, 120
 _TURN_A_STEP = 0.5  # radians of the fastest natural motion
-_STABLE_STEP = 1.5  # Runge-Kutta's step times the fastest rate
 
 
 def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float, int]:
@@ -19,7 +15,9 @@ def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float, int]:
     windows = [node.window for node in root.walk() if node.margin is None]
     ends = np.array([end for w in windows for end in (w.low, w.high) if 0 < end < problem.horizon])
     visits = sum(node.kind in ("eventually", "until") for node in root.walk())
-    fastest = _fastest_rate(scene)
+    rates = scene.natural_rates(scene.sizes.points[:7])
+    # A motion that only dies away needs no samples of its own.
+    fastest = float(np.median(np.maximum(abs(rates.imag), rates.real).max(-1)))
     wanted = max(12 * visits, problem.horizon * max([fastest / _TURN_A_STEP, *(2 / ends)]))
     wanted = refinement * int(np.clip(wanted, _FEWEST_STEPS, _MOST_STEPS))
     if problem.steps <= 2.5 * wanted:
@@ -33,16 +31,4 @@ def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float, int]:
     marks = np.r_[ends, problem.horizon][:, None] / lengths
     misfit = abs(marks - np.rint(marks)).max(0) + 0.2 * lengths[0] / lengths
     length = float(lengths[misfit.argmin()])
-    repeats = round(length / problem.dt)
-    if problem.system.continuous:
-        repeats = max(1, min(repeats, math.ceil(length * fastest / _STABLE_STEP)))
-    return round(problem.horizon / length), length, repeats
-
-
-def _fastest_rate(scene: Scene) -> float:
-    """The largest eigenvalue of the dynamics near the start, as a rate."""
-    problem, count = scene.problem, len(scene.problem.start)
-    points = np.vstack([np.r_[scene.rest, 0], scene.sizes.points[:7]])
-    _, slopes = dynamics_of(problem.system, problem.dt, 1).linearise(points[None, :, :-1], points[:, -1])
-    change = np.nan_to_num(slopes[..., :count] - np.eye(count), posinf=0, neginf=0)
-    return float(np.median(abs(np.linalg.eigvals(change)).max(-1))) / problem.dt
+    return round(problem.horizon / length), length, scene.repeats(length, rates)

@@ -1,5 +1,6 @@
 """What the search learns of a problem before it plans: its sizes, and where its conditions hold."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -14,11 +15,13 @@ from stlguide.stl.tree import And, Formula
 from stlguide.synthesis.polish.dynamics import dynamics_of
 from stlguide.synthesis.polish.program import Sizes
 from stlguide.synthesis.search.ceiling import ceiling, signal_ranges
+from stlguide.verify import step_tape
 
 _PROBES, _PROBE_STEPS = 16, 8
 _TYPICAL_POINTS = 48
 _PROJECTIONS = 40
 _LIKE_SIZE = 5
+_STABLE_STEP = 1.5  # Runge-Kutta's step times the fastest rate
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,22 @@ class Scene:
         both = tape.stacked(*points.T).reshape(-1, len(margins), len(points))
         return both[0], both[1:]
 
+    @np.errstate(all="ignore")
+    def natural_rates(self, points: np.ndarray) -> np.ndarray:
+        """The eigenvalues of the dynamics, as rates, at the start and at each of `points`."""
+        problem, count = self.problem, len(self.problem.start)
+        points = np.vstack([np.r_[self.rest, 0], points])
+        dynamics = dynamics_of(problem.system, problem.dt, 1)
+        slopes = dynamics.linearise(points[None, :, :-1], points[:, -1])[1][..., :count]
+        factors = np.linalg.eigvals(np.where(np.isfinite(slopes), slopes, 0).reshape(-1, count, count))
+        return np.log(np.where(abs(factors) > 0.1, factors, 0.1) + 0j) / problem.dt
+
+    def repeats(self, length: float, rates: np.ndarray) -> int:
+        """In how many parts a step of that length must be integrated."""
+        own = max(1, round(length / self.problem.dt))
+        needed = math.ceil(length * np.median(abs(rates).max(-1)) / _STABLE_STEP)
+        return min(own, max(1, needed)) if self.problem.system.continuous else own
+
     def _cloud(self, radii: np.ndarray) -> np.ndarray:
         """Random states, inputs and times, at about `radii` typical sizes from the start."""
         offsets = self._rng.normal(size=(len(radii), len(self.size))) * self.size * radii[:, None]
@@ -110,11 +129,13 @@ class Scene:
     def _state_sizes(self, bounded: bool) -> np.ndarray:
         """For a coordinate, the distance to what the task wants; else how far inputs move it."""
         problem, count = self.problem, len(self.problem.start)
-        stride = max(problem.dt, problem.horizon / 64) if problem.system.continuous else problem.dt
-        step = dynamics_of(problem.system, stride, 1).step
+        length = problem.dt * np.clip(problem.steps // 64, 1, None if problem.system.continuous else 16)
+        repeats = self.repeats(length, self.natural_rates(np.zeros((0, len(self.rest) + 1))))
+        stride = float(length) / repeats
+        step = step_tape(problem.system, stride)
         states, inputs = self.rest[:count], self.random_inputs(_PROBES).T
         moved = np.zeros((count, _PROBES))
-        for k in range(_PROBE_STEPS):
+        for k in range(_PROBE_STEPS * repeats):
             states = step.stacked(*states, *inputs, k * stride)
             moved = np.fmax(moved, abs(states - self.rest[:count, None]))
         reach = np.sort(np.nan_to_num(moved, nan=0, posinf=0))[:, 3 * _PROBES // 4]

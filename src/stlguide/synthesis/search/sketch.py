@@ -6,16 +6,16 @@ costs a twentieth of a polish, so orders are settled here, and only distinct goo
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from stlguide.synthesis.polish.meter import Meter
 from stlguide.synthesis.search.grid import DISTINCT, Grid
 from stlguide.synthesis.search.roadmap import Roadmap, roadmaps
 from stlguide.synthesis.search.scene import Anchors
-from stlguide.synthesis.search.tours import VIA, Editor, Tour, paths, visiting_order
+from stlguide.synthesis.search.tours import Editor, Tour, paths, visiting_order
 
 _SURVIVORS, _SURVIVORS_AN_ORDER = 24, 4
 _NEGLIGIBLE = 2e-3
@@ -32,8 +32,8 @@ class _Sketch:
 
 
 class Sketcher:
-    def __init__(self, grid: Grid, rng: np.random.Generator) -> None:
-        self._grid, self._rng = grid, rng
+    def __init__(self, grid: Grid, rng: np.random.Generator, meter: Meter | None = None) -> None:
+        self._grid, self._rng, self._meter = grid, rng, meter or Meter()
         scene = grid.scene
         self._size = scene.size[scene.coordinates]
         self._start = scene.rest[scene.coordinates] / self._size
@@ -53,7 +53,8 @@ class Sketcher:
         bounds = np.array([scene.low, scene.high])[:, scene.coordinates] / self._size
         self._editor = Editor(cache(self._anchors), self._start, bounds, grid.steps, int(rng.integers(2**62)))
         self._roadmaps: list[Roadmap] = []
-        self.evaluated = self.visits = 0
+        self.obstacles = sum(node.held and node in self._met for node in self._conditions)
+        self.visits = 0
 
     def _anchors(self, condition: int) -> Anchors:
         margin = self._conditions[condition].margin
@@ -62,7 +63,7 @@ class Sketcher:
         return Anchors(found.points / self._size, found.phases)
 
     def __call__(
-        self, count: int, persistence: float = 1.0, tick: Callable[[], None] = lambda: None
+        self, count: int, persistence: float = 1.0
     ) -> np.ndarray:
         """Up to `count` trajectories along distinct routes, the most promising first."""
         if not len(self._start):
@@ -70,10 +71,9 @@ class Sketcher:
         population = self._survivors(self._assess(self._first_tours()))
         stale = generation = 0
         while True:
-            tick()
             best = population[0]
-            visits = sum(stop.condition != VIA for stop in best.tour)
-            patience = 2 * min(visits, 10) - 2 + 4 * best.unmet.any()
+            self.visits = visits = len(visiting_order(best.tour))
+            patience = 2 * min(visits, 10) - 2 + min(self.obstacles // 3, 2) + 4 * best.unmet.any()
             if generation >= 60 * persistence or (generation and stale >= persistence * patience):
                 break
             if generation == 1:
@@ -84,7 +84,6 @@ class Sketcher:
             population = self._survivors(population + children)
             stale = 0 if population[0].score < 0.99 * best.score else stale + 1
             generation += 1
-        self.visits = visits
         return self._trajectories(np.array([sketch.path for sketch in population[:count]]))
 
     def _trajectories(self, routes: np.ndarray) -> np.ndarray:
@@ -108,11 +107,16 @@ class Sketcher:
             which, samples = np.nonzero(edges)
             for b, first, end in zip(which[::2], samples[::2].tolist(), samples[1::2].tolist(), strict=True):
                 tours[b] = editor.visit(tours[b], self._resting[0], index, first, end - 1)
-        return [editor.retime(tour) if b % 2 else tour for b, tour in enumerate(tours)]
+        tours[::4] = map(editor.tighten, tours[::4])
+        tours[::2] = map(editor.retime, tours[::2])
+        return tours
 
     def _child(self, parent: _Sketch) -> Tour:
         editor, tour = self._editor, self._edited(parent)
         reordered = visiting_order(tour) != visiting_order(parent.tour)
+        if reordered and self.visits > 1 and editor.random.random() < 0.5:
+            tour = editor.tighten(tour)
+            tour = editor.retime(tour) if editor.random.random() < 0.7 else tour
         if self._roadmaps and editor.random.random() < (0.7 if reordered else 0.1):
             tour = editor.reroute(tour, self._roadmaps)
             return editor.retime(tour) if editor.random.random() < 0.7 else sorted(tour)
@@ -145,7 +149,7 @@ class Sketcher:
 
     def _assess(self, tours: list[Tour]) -> list[_Sketch]:
         grid = self._grid
-        self.evaluated += len(tours)
+        self._meter.add(len(tours) * (0.08 + 2e-5 * len(grid.row_size) * grid.steps))
         routes = paths(tours, self._start, grid.steps)
         trajectories = self._trajectories(routes)
         schedule = grid.scheduler(trajectories)

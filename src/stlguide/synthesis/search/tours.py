@@ -12,6 +12,7 @@ from stlguide.synthesis.search.roadmap import Roadmap
 from stlguide.synthesis.search.scene import Anchors
 
 VIA = -1
+_MOST_OPTIONS = 24
 
 
 class Stop(NamedTuple):
@@ -76,6 +77,22 @@ class Editor:
         for sample in {before, after} if wide else {max(1, self.random.randint(first, last))}:
             via = Stop(sample, sample, VIA, tuple((path[:, sample] + push).clip(*self._bounds).tolist()))
             tour = self._insert(tour, via)
+        return tour
+
+    def tighten(self, tour: Tour) -> Tour:
+        """Drop the detours, and serve each condition where that makes the whole tour shortest."""
+        tour = [stop for stop in tour if stop.condition != VIA]
+        here, length, layers = np.array([self._start]), np.zeros(1), []
+        for stop in tour:
+            anchors = self._anchors(stop.condition)
+            options = anchors.points[:_MOST_OPTIONS] if anchors.phases is None else np.array([stop.point])
+            total = length + np.sqrt(np.fmax((options[:, None] - here) ** 2, 0).sum(-1))
+            layers.append((options, before := total.argmin(1)))
+            here, length = np.where(options == options, options, here[before]), total.min(1)
+        choice = length.argmin()
+        for place, (options, before) in reversed(list(enumerate(layers))):
+            tour[place] = tour[place]._replace(point=tuple(options[choice].tolist()))
+            choice = before[choice]
         return tour
 
     def reroute(self, tour: Tour, roadmaps: list[Roadmap]) -> Tour:

@@ -1,0 +1,139 @@
+"""From a plan on any grid to a verified run on the problem's own."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stlguide.controllers.tracking import track
+from stlguide.expressions.tree import Expr
+from stlguide.problem import Problem
+from stlguide.synthesis.polish.dynamics import Correction
+from stlguide.synthesis.polish.interior import Effort
+from stlguide.synthesis.polish.meter import Meter
+from stlguide.synthesis.search.descent import Descent
+from stlguide.synthesis.search.grid import Grid, Plan
+from stlguide.synthesis.search.moves import Neighbours
+from stlguide.synthesis.search.scene import Scene
+from stlguide.synthesis.search.scheduler import ExtraMargin
+from stlguide.tunnelling import breaches
+from stlguide.verify import Run, judge, rank, replay, signals_of, simulate
+
+_FINAL = Effort(tolerance=1e-4, feasibility=1e-8, iterations=80, inside=1e-6, first_gap=0.1, price=30)
+_PATIENCE, _BUDGET = 12, 400.0
+_REPAIRS, _MOST_CHORDS = 6, 63
+
+
+class Finisher:
+    """Makes the grids of one search, and keeps its `best` run with the grid and plan behind it."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        rng: np.random.Generator,
+        meter: Meter,
+        correction: Correction | None,
+        extra_margin: ExtraMargin,
+        on_run: Callable[[], None],
+    ) -> None:
+        self._scene, self._problem, self._rng, self._meter = scene, scene.problem, rng, meter
+        self._correction, self._extra_margin, self._on_run = correction, extra_margin, on_run
+        self._chords = 0  # raised for good once a plan has cut through something
+        self.best: Run | None = None
+        self.source: tuple[Grid, Plan] | None = None
+
+    def grid(self, steps: int, dt: float, repeats: int = 1, tightening: np.ndarray | float = 0.0) -> Grid:
+        given, exact, ratio = self._extra_margin, self._correction, dt / self._problem.dt
+
+        def extra(table: Sequence[Expr]) -> np.ndarray:
+            return np.add(given(table) if callable(given) else given, tightening)
+
+        def scaled(x: np.ndarray, u: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            assert exact
+            shift, tilt = exact(x, u, t)
+            return ratio * shift, ratio * tilt
+
+        correction = scaled if exact else None
+        return Grid(self._scene, steps, dt, repeats, correction=correction, extra_margin=extra, chords=self._chords)
+
+    def fine_grid(self, like: Grid | None = None, tightening: np.ndarray | float = 0.0) -> Grid:
+        fine = self.grid(self._problem.steps, self._problem.dt, 1, tightening)
+        if like:
+            fine.cost_size = like.cost_size
+        return fine
+
+    def __call__(self, grid: Grid, trajectory: np.ndarray, *, shifts: bool) -> Run:
+        """Converge from a trajectory on `grid`, with `shifts` of the schedule if asked, and verify."""
+        fine = grid if grid.steps == self._problem.steps else self.fine_grid(grid)
+        (plan,) = fine.solve(fine.resample(trajectory, grid.times)[None], _FINAL, self._meter)
+        run = self._verify(fine, plan)
+        if shifts:
+            neighbours = Neighbours(fine, self._rng, local=not plan.violation)
+            descent = Descent(fine, neighbours, _FINAL, self._meter, _PATIENCE, _BUDGET)
+            for better, *_ in descent([plan]):
+                if better is not plan:
+                    plan, run = better, self._verify(fine, better)
+        return run if run.solved or plan.violation else self._repair(fine, plan, run)
+
+    def _repair(self, fine: Grid, plan: Plan, run: Run) -> Run:
+        """Mend what fails between samples.
+
+        A step that grazes is lifted at its ends. One that cuts through is not helped by that, and
+        then points within every step are kept clear too.
+        """
+        problem, tightening = self._problem, np.zeros(self._problem.steps + 1)
+        deepest = np.inf
+        for _ in range(_REPAIRS):
+            signals = list(signals_of(problem, run.states, run.inputs).values())
+            if not (found := breaches(problem, run.states, run.inputs, signals)):
+                break
+            depths = np.max([breach.depths for breach in found], axis=0)
+            if depths.max() > deepest / 2 and self._chords < _MOST_CHORDS:
+                self._chords, tightening = 4 * self._chords + 3, 0 * tightening
+            else:
+                tightening = tightening + np.convolve(depths, [0.3, 1.1, 1.1, 0.3])[1:-1]
+            deepest = depths.max()
+            fine = self.fine_grid(fine, tightening)
+            (plan,) = fine.solve(plan.trajectory[None], _FINAL, self._meter)
+            run = self._verify(fine, plan)
+            if run.solved or plan.violation:
+                break
+        return run
+
+    def _verify(self, grid: Grid, plan: Plan) -> Run:
+        problem, count = self._problem, len(self._problem.start)
+        states, inputs = plan.trajectory[:, :count], plan.trajectory[:-1, count:]
+        if self._correction:
+            run = judge(problem, states, problem.system.saturation(inputs))
+        else:
+            run = replay(problem, inputs)
+            if not (abs(run.states - states) < 1e-7 * self._scene.size[:count]).all():
+                run = run if run.solved else self._better(run, followed(problem, plan.trajectory))
+            if 0 < run.shortfall < 1e-6:  # the task may need inputs at their very limits
+                outward = 1e-6 * (inputs - self._scene.rest[count:])
+                run = self._better(run, replay(problem, inputs + outward))
+        if self.offer(run):
+            self.source = grid, plan
+        return run
+
+    def offer(self, run: Run) -> bool:
+        """Keep a run if it is the best so far."""
+        if self.best is not None and self._better(self.best, run) is self.best:
+            return False
+        self.best = run
+        self._on_run()
+        return True
+
+    def _better(self, one: Run, other: Run) -> Run:
+        return min(one, other, key=lambda run: rank(self._problem, run))
+
+
+def followed(problem: Problem, trajectory: np.ndarray) -> Run:
+    """Run under feedback. An unstable system magnifies the solver's last error; this removes it."""
+    count = len(problem.start)
+    policy = track(problem, trajectory[:, :count], trajectory[:-1, count:])
+
+    def control(k: int, x: list[float]) -> list[float]:
+        state = np.array(x) if np.isfinite(x).all() else np.array(problem.start)
+        return policy(state, k * problem.dt).tolist()
+
+    return judge(problem, *simulate(problem, control))
