@@ -34,6 +34,7 @@ def words(svg):
     [
         ("F ball((x, y), (3, 1), 0.5)", "goal", np.pi / 4),
         ("F ball((x, y), (60, 1), 0.5)", "goal", np.pi / 4),
+        ("F ball((x, y), (0, 0), 20)", "goal", 400 * np.pi),
         ("G ((x - 1)^2 + (y - 2)^2 >= 1)", "avoid", np.pi),
         ("F (1 <= x <= 2 & 0 <= y <= 3)", "goal", 3),
         ("G !box((x, y), (2, -1), (2.02, 0.5))", "avoid", 0.03),

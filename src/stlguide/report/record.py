@@ -95,7 +95,7 @@ def _of_solution(solution: Solution) -> Record:
         figures["cost"] = f"{solution.cost:.5g}"
     if "probability_bound" in solution.details:
         figures["chance of success"] = (
-            f"≥ {np.floor(1e4 * solution.details['probability_bound']) / 100:g}%"
+            f"at least {np.floor(1e4 * solution.details['probability_bound']) / 100:g}%"
         )
     figures["time"] = (
         f"{solution.seconds:.2g} s" if solution.seconds < 10 else f"{solution.seconds:.0f} s"

@@ -165,13 +165,14 @@ class _Shape:
 
     def locate(self, centre: np.ndarray, around: np.ndarray, timed: bool) -> np.ndarray | None:
         """The box that the view should take in, if the region is bounded."""
+        usual = self._sign
         for farther in (1, 6, 36):  # a goal that was never reached may lie far from the path
             window = np.tile(
                 centre + around * [[1 if timed else farther], [farther]], (len(self.times), 1, 1)
             )
-            if farther == 1 and not self._condition.is_limit:
+            if not self._condition.is_limit and (farther == 1 or not self._condition.kept):
                 share = np.mean(self._sign * outlines.sample(self._field, window[:1], 12)[1] >= 0)
-                self._sign = 1 if share < 0.25 else -1 if share > 0.75 else self._sign
+                self._sign = 1 if share < 0.25 else -1 if share > 0.75 else usual
             if self._deep:
                 self._slice(window)
             boxes, found = outlines.enclose(self._field, window)
@@ -180,7 +181,7 @@ class _Shape:
                 self._boxes = boxes
                 shown = boxes[self._telling] if found[self._telling] else boxes[found.argmax()]
                 return np.array([window[0, 0], shown[1]]) if timed else shown
-            if self._sign < 0 and not found.any():
+            if self._condition.kept and not found.any():
                 break
         return None
 
