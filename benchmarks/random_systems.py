@@ -1,4 +1,4 @@
-"""Random vehicles for `random_problems.py`, each with a simple pilot that can take it to a point."""
+"""Random vehicles for `random_problems.py`, each with a pilot that can take it to a point."""
 
 import math
 import re

@@ -13,6 +13,7 @@ from stlguide.report.svg import BAD, GOOD, GRID, LETTER, SERIES, Panel, safe, ta
 WIDTH, HEIGHT = 560, 520  # of all the views together
 _COLOURS = {"goal": GOOD, "avoid": BAD}
 _GHOSTS, _MOST_DOTS = 10, 80
+_PATH_BUCKETS = 2500  # a path may wind, so it needs more points than a chart
 
 
 def map_panels(record: Record, frame: int | None = None, *, live: bool = False) -> list[Panel]:
@@ -38,6 +39,8 @@ class _View:
         self.panel = panel = Panel(size, title, tuple(plane.box[0]), tuple(plane.box[1]))
         if frame is not None:
             panel.note = f"t = {self.time(frame)}"
+        elif plane.left_out:
+            panel.note = f"{plane.left_out} more regions are not drawn"
         elif plane.bodies[1:]:
             panel.legend = [(", ".join(b[:2]), _colour(i)) for i, b in enumerate(plane.bodies)]
         elif across != TIME:
@@ -118,8 +121,8 @@ class _View:
         x, y = (record.signals[name] for name in body[:2])
         now = len(x) - 1 if self.frame is None else record.frames[self.frame]
         if self.frame is not None:
-            panel.line(x, y, colour, stroke_opacity=0.2, stroke_width=2)
-        panel.line(x[: now + 1], y[: now + 1], colour, stroke_width=2.2)
+            panel.line(x, y, colour, _PATH_BUCKETS, stroke_opacity=0.2, stroke_width=2)
+        panel.line(x[: now + 1], y[: now + 1], colour, _PATH_BUCKETS, stroke_width=2.2)
         if len(x) <= _MOST_DOTS:
             panel.dots(x[: now + 1], y[: now + 1], 2.6, colour)
         panel.dots(x[0], y[0], 5.5, colour)

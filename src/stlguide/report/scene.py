@@ -39,6 +39,7 @@ class Plane:
     bodies: list[tuple[str, ...]]
     box: np.ndarray  # the ranges across and up, (2, 2)
     regions: list[Region]
+    left_out: int  # regions past the limits on their number
 
 
 @dataclass(frozen=True)
@@ -123,10 +124,12 @@ def _plane(record: Record, bodies: list, conditions: list[_Condition], aspect: f
             (margin,) = substitute([condition.margin], renamed)
             # A place that is both sought and, at other times, avoided is drawn once, as a goal.
             place = margin.args[0] if margin.op == "neg" else margin
-            if (place not in shapes or place is margin) and len(shapes) < _MOST_REGIONS:
+            if place not in shapes or place is margin:
                 shapes[place] = _Shape(record, condition, margin, body)
     moving = [shape for shape in shapes.values() if len(shape.times) > 1]
-    drawn = [shape for shape in shapes.values() if shape not in moving[_MOST_MOVING:]]
+    drawn = [shape for shape in shapes.values() if shape not in moving[_MOST_MOVING:]][
+        :_MOST_REGIONS
+    ]
 
     centre, reach = box.mean(1, keepdims=True), np.diff(box)
     around = (reach * [[0.5], [2]] if timed else 2 * reach.max()) * np.array([[-1, 1]] * 2)
@@ -142,7 +145,8 @@ def _plane(record: Record, bodies: list, conditions: list[_Condition], aspect: f
         reach = 1.1 * max(reach[0, 0] / aspect, reach[1, 0]) * np.array([[aspect], [1]])
     box = centre + reach * [-0.5, 0.5]
     regions = [shape.region(centre + reach * [-0.53, 0.53]) for shape in drawn]
-    return Plane(bodies, box, [region for region in regions if any(region.loops)])
+    seen = [region for region in regions if any(region.loops)]
+    return Plane(bodies, box, seen, len(shapes) - len(drawn))
 
 
 class _Shape:

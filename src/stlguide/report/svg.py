@@ -99,7 +99,7 @@ def ticks(low: float, high: float, most: float) -> list[tuple[float, str]]:
         values = np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step
         if step < 2 * rough and len(values) > 1:
             break
-    digits = max(5, math.ceil(math.log10(max(abs(low), abs(high)) / step)) + 1)
+    digits = max(6, math.ceil(math.log10(max(abs(low), abs(high)) / step)) + 1)
     return [(value, f"{value + 0.0:.{digits}g}") for value in values]
 
 
@@ -139,8 +139,10 @@ class Panel:
     def add(self, markup: str) -> None:
         self._marks.append(markup)
 
-    def line(self, xs: np.ndarray, ys: np.ndarray, colour: str, **style: Any) -> None:
-        kept = thinned(xs, ys)
+    def line(
+        self, xs: np.ndarray, ys: np.ndarray, colour: str, buckets: int = 400, **style: Any
+    ) -> None:
+        kept = thinned(xs, ys, buckets=buckets)
         style = {"fill": "none", "stroke_width": 1.6, **style}
         self.add(tag("path", d=self.path_data(xs[kept], ys[kept]), stroke=colour, **style))
 
