@@ -119,10 +119,10 @@ class Tape:
                 slots[target] = functions[op](slots[first], slots[second], slots[third])
         return [slots[index] for index in self._outputs]
 
+    @np.errstate(all="ignore")
     def __call__(self, *arguments: Any) -> list[Any]:
         """Evaluate with NumPy. Invalid operations give NaN quietly; callers test for it."""
-        with np.errstate(all="ignore"):
-            return self.run(NUMPY, arguments)
+        return self.run(NUMPY, arguments)
 
     def floats(self, *arguments: float) -> list[float]:
         """Evaluate on single Python floats."""
@@ -133,11 +133,16 @@ class Tape:
 
     def stacked(self, *arguments: Any) -> np.ndarray:
         """Evaluate with NumPy into one array of shape (outputs, *broadcast arguments)."""
-        shape = np.broadcast_shapes(*{np.shape(argument) for argument in arguments})
+        shape = _common_shape(frozenset([getattr(argument, "shape", ()) for argument in arguments]))
         result = np.empty((len(self._outputs), *shape))
         for index, value in enumerate(self(*arguments)):
             result[index] = value
         return result
+
+
+@lru_cache(maxsize=512)
+def _common_shape(shapes: frozenset[tuple[int, ...]]) -> tuple[int, ...]:
+    return np.broadcast_shapes(*shapes)
 
 
 @lru_cache(maxsize=512)

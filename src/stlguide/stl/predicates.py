@@ -6,8 +6,8 @@ from stlguide.expressions.tape import fold
 from stlguide.expressions.tree import Expr, apply, nodes, number
 from stlguide.stl.tree import And, Comparison, Constant, Formula, Implies, Named, Not, Or
 
-# Adding two minima multiplies their pieces; past this many the sum stays whole.
-_MOST_PIECES = 64
+# Adding two minima multiplies their pieces. Past this many, an expression keeps its kinks inside.
+_MOST_PIECES = 256
 
 
 def margin_of(formula: Formula) -> Expr:
@@ -37,8 +37,16 @@ def split_kinks(margin: Expr) -> Expr:
     `1 - max(abs(x), y)` becomes `min(1 - x, 1 + x, 1 - y)`: a tree of choices over smooth pieces.
     """
     lifted: dict[Expr, Expr] = {}
+    counts: dict[Expr, int] = {}  # of pieces, at most
     for node in nodes([margin]):
-        lifted[node] = _lift(node.op, tuple(lifted[a] for a in node.args)) if node.args else node
+        below = [counts[arg] for arg in node.args]
+        count = sum(below) if node.op in ("min", "max") else math.prod(below)
+        count *= 2 if node.op in ("abs", "norm") and len(below) == 1 else 1
+        if node.args and count <= (_MOST_PIECES if count > sum(below) else 64 * _MOST_PIECES):
+            lifted[node] = _lift(node.op, tuple(lifted[arg] for arg in node.args))
+        else:  # a product hides a choice from what reads the result
+            lifted[node] = 1 * node if node.op in ("min", "max") else node
+        counts[node] = count if lifted[node].op in ("min", "max") else 1
     return lifted[margin]
 
 
@@ -71,16 +79,11 @@ def _lift(op: str, args: tuple[Expr, ...]) -> Expr:
         return inner[0] if len(inner) == 1 else inner[1] - inner[0]
     for place, arg in enumerate(args):
         direction = _monotony(op, args, place)
-        if direction and arg.op in ("min", "max") and _few_pieces(args):
+        if direction and arg.op in ("min", "max"):
             outer = arg.op if direction > 0 else {"min": "max", "max": "min"}[arg.op]
             parts = [_lift(op, (*args[:place], part, *args[place + 1 :])) for part in arg.args]
             return _choice(outer, parts)
     return Expr(op, args)
-
-
-def _few_pieces(args: tuple[Expr, ...]) -> bool:
-    counts = sorted(len(pieces(arg)) for arg in args)
-    return len(args) == 1 or counts[0] == 1 or math.prod(counts) <= _MOST_PIECES
 
 
 def _monotony(op: str, args: tuple[Expr, ...], place: int) -> float:

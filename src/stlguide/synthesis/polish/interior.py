@@ -225,7 +225,7 @@ class Polish:
         now.excess += primal[:, None] * excess_step
         kept = after.value + now.excess
         now.slack = np.maximum(now.slack + primal[:, None] * slack_step, kept)
-        error = after.drift + ((now.slack - kept) / now.row_size).sum(1)
+        error = after.drift + (np.maximum(-kept, 0) / now.row_size).sum(1)
         now.dual += dual[:, None] * dual_step
         now.costate += primal[:, None, None] * self._band.stiffness * at.defect_after(step)
         raised = np.minimum(_PRICE_RISE * now.price, now.top_price)

@@ -25,6 +25,7 @@ ROBUSTNESS = "#robustness"
 # What breaking a constraint by its typical size costs, in typical costs. Inputs and bounds on the
 # cost must never give way; limits on states give way after the task.
 _TASK_PRICE, _LIMIT_PRICE, _FIXED_PRICE = 1e3, 1e4, 1e7
+_TIE_BREAK = 1e-3
 _LARGEST_ROBUSTNESS = 1e6  # where a task would let it grow without end
 
 
@@ -114,7 +115,11 @@ class Program:
         lead = np.zeros((self.signals.start, len(sizes.points)))
         points = [*lead, *sizes.points.T[:-1], *kinks, sizes.points[:, -1]]
         arguments = (*self.variables, TIME, *map(following, self.variables))
-        self.row_size = _spread(tape_of(arguments, table).stacked(*points, *points[:-1]))
+        values = tape_of(arguments, table).stacked(*points, *points[:-1])
+        # What matters is a row's size near zero, which for a square is far below its spread.
+        spread = _spread(values)
+        apart = np.sort(np.where(abs(values) > 1e-9 * spread[:, None], abs(values), np.inf))
+        self.row_size = np.minimum(spread, 8 * apart[:, len(sizes.points) // 8])
         if self.maximising:
             self.cost_size = 0.1 * float(np.median(self.row_size[:task_rows]))
         else:
@@ -145,6 +150,11 @@ class Program:
                 total += weight * value.sum(1)
                 gradient[:, stages, function.read] = weight * slopes.transpose(1, 2, 0)
                 curvature.append((function.pairs, stages, weight * bends))
+        if self.maximising:  # of equally robust plans, the one with the least effort
+            weight = scale * _TIE_BREAK * self.cost_size / (len(self.times) * self.size[self.inputs] ** 2)
+            gradient[..., self.inputs] = slopes = weight * points[..., self.inputs]
+            diagonal = np.tile(np.arange(self.inputs.start, self.inputs.stop), (2, 1))
+            curvature.append((diagonal, slice(None), weight[:, None, None] + 0 * slopes[..., 0]))
         return total, gradient, curvature
 
     def hamiltonian(self, points: np.ndarray, costate: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from stlguide.tunnelling import breaches
 from stlguide.verify import Run, judge, rank, replay, signals_of, simulate
 
 _FINAL = Effort(tolerance=1e-4, feasibility=1e-8, iterations=80, inside=1e-6, first_gap=0.1, price=30)
+_EXACT = Effort(tolerance=1e-7, feasibility=1e-12, iterations=80, inside=1e-5, first_gap=0.1, price=30)
 _PATIENCE, _BUDGET = 12, 400.0
 _REPAIRS, _MOST_CHORDS = 6, 63
 
@@ -72,6 +73,9 @@ class Finisher:
             for better, *_ in descent([plan]):
                 if better is not plan:
                     plan, run = better, self._verify(fine, better)
+        if 0 < run.shortfall < 1e-5:  # lost to what the solver left unconverged
+            (plan,) = fine.solve(plan.trajectory[None], _EXACT, self._meter)
+            run = self._verify(fine, plan)
         return run if run.solved or plan.violation else self._repair(fine, plan, run)
 
     def _repair(self, fine: Grid, plan: Plan, run: Run) -> Run:
@@ -87,16 +91,17 @@ class Finisher:
             if not (found := breaches(problem, run.states, run.inputs, signals)):
                 break
             depths = np.max([breach.depths for breach in found], axis=0)
-            if depths.max() > deepest / 2 and self._chords < _MOST_CHORDS:
-                self._chords, tightening = 4 * self._chords + 3, 0 * tightening
+            if depths.max() > deepest / 2:
+                self._chords, tightening = min(4 * self._chords + 3, _MOST_CHORDS), 0 * tightening
             else:
                 tightening = tightening + np.convolve(depths, [0.3, 1.1, 1.1, 0.3])[1:-1]
             deepest = depths.max()
             fine = self.fine_grid(fine, tightening)
-            (plan,) = fine.solve(plan.trajectory[None], _FINAL, self._meter)
-            run = self._verify(fine, plan)
-            if run.solved or plan.violation:
-                break
+            (mended,) = fine.solve(plan.trajectory[None], _FINAL, self._meter)
+            if not mended.violation:
+                plan, run = mended, self._verify(fine, mended)
+            elif not tightening.any():
+                break  # only another route can help
         return run
 
     def _verify(self, grid: Grid, plan: Plan) -> Run:

@@ -97,7 +97,8 @@ class Grid:
         guesses = guesses.copy()
         guesses[:, 0, : len(self.problem.start)] = self.problem.start
         levels = self.scheduler(guesses).levels if levels is None else levels
-        aimed = levels + self.scheduler.extra + effort.inside * self.row_size
+        inside = effort.inside * self.row_size * self.scheduler.has_inside[:, None, None]
+        aimed = levels + (self.scheduler.extra + inside)
         if program.maximising:  # those rows are measured from the robustness
             aimed[: program.first_limit] -= levels[: program.first_limit].clip(min=-_HOPELESS)
         aimed[~program.reads_inputs, :, 0] = -np.inf

@@ -70,9 +70,14 @@ class Scene:
         low, high = self.low[count:], self.high[count:]
         bounded = np.isfinite(low) & np.isfinite(high)
         low, high = np.where(bounded, low, 0), np.where(bounded, high, 0)
-        self._input_size = np.where(high > low, (high - low) / 2, 1)
+        self._input_size = np.where(high > low, (high - low) / 2, 1.0)
         self.rest = np.r_[problem.start, system.saturation((low + high) / 2)]
-        self.size = np.r_[self._state_sizes(bool(bounded.all())), self._input_size]
+        reach, distance = self._reach(), self._distances()
+        if not bounded.all():  # inputs without bounds are as large as the task needs them
+            needed = (distance / reach[self.coordinates]).max(initial=0)
+            self._input_size[~bounded] *= needed or 1
+            reach = self._reach()
+        self.size = np.r_[self._state_sizes(reach, distance), self._input_size]
         self._anchors: dict[Expr, Anchors] = {}
 
     @cached_property
@@ -126,8 +131,8 @@ class Scene:
         times = self._rng.uniform(0, self.problem.horizon, len(radii))
         return np.c_[np.clip(self.rest + offsets, self.low, self.high), times]
 
-    def _state_sizes(self, bounded: bool) -> np.ndarray:
-        """For a coordinate, the distance to what the task wants; else how far inputs move it."""
+    def _reach(self) -> np.ndarray:
+        """How far random inputs move each state in about an eighth of the horizon."""
         problem, count = self.problem, len(self.problem.start)
         length = problem.dt * np.clip(problem.steps // 64, 1, None if problem.system.continuous else 16)
         repeats = self.repeats(length, self.natural_rates(np.zeros((0, len(self.rest) + 1))))
@@ -139,17 +144,20 @@ class Scene:
             states = step.stacked(*states, *inputs, k * stride)
             moved = np.fmax(moved, abs(states - self.rest[:count, None]))
         reach = np.sort(np.nan_to_num(moved, nan=0, posinf=0))[:, 3 * _PROBES // 4]
-        size = np.where(reach > 1e-9, reach, np.maximum(abs(self.rest[:count]), 1))
+        return np.where(reach > 1e-9, reach, np.maximum(abs(self.rest[:count]), 1))
 
+    def _distances(self) -> np.ndarray:
+        """For each coordinate, how far it is to the farthest piece that fails at the start."""
         values, slopes = self.slopes(self._pieces, np.r_[self.rest, 0][None])
         with np.errstate(all="ignore"):
-            distance = (problem.min_robustness - values) / np.sqrt((slopes**2).sum(0))
-        distance = np.where((slopes != 0) & np.isfinite(distance), distance, 0).max((1, 2), initial=0)
-        here = size[self.coordinates]
-        if bounded:  # a wall that lies beyond reach says nothing of the scene
-            distance = np.minimum(distance, 100 * here)
+            distance = (self.problem.min_robustness - values) / np.sqrt((slopes**2).sum(0))
+        return np.where((slopes != 0) & np.isfinite(distance), distance, 0).max((1, 2), initial=0)
+
+    def _state_sizes(self, reach: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        size, here = reach.copy(), reach[self.coordinates]
+        distance = np.minimum(distance, 100 * here)  # what is far beyond reach is not the scene
         size[self.coordinates] = np.where(distance > 0.01 * here, distance, here)
-        room = (self.high - self.low)[:count]
+        room = (self.high - self.low)[: len(size)]
         size = np.where(room > 0, np.minimum(size, room), size)
         # Coordinates of like size probably share a unit, and routes are then measured in that.
         largest = np.inf
@@ -176,7 +184,7 @@ class Scene:
         columns, points = self.coordinates, self._cloud(np.zeros(count))
         goals = (self.anchors(node.margin).points for node in self.form.root.conditions() if node.margin and not node.held)
         nearest = [near[np.nan_to_num(abs(near - self.rest[columns])).sum(1).argsort()[:16]] for near in goals]
-        known, room = np.vstack([self.rest[columns], *nearest]), self.size[columns] * self._rng.uniform(0.1, 0.9, (count, 1))
+        known, room = np.vstack([self.rest[columns], *nearest]), self.size[columns] * (0.1 + 1.7 * self._rng.random((count, 1)) ** 2)
         low = np.maximum(np.nanmin(known, 0) - room, self.low[columns])
         high = np.minimum(np.nanmax(known, 0) + room, self.high[columns])
         points[:, columns] = low + (high - low) * self._rng.random((count, len(columns)))

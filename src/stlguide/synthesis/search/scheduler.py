@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stlguide.expressions.calculus import gradients
+from stlguide.expressions.calculus import gradients, terms
 from stlguide.expressions.tape import tape_of
 from stlguide.expressions.tree import TIME, Expr, names, signal, substitute
 from stlguide.problem import Problem
@@ -61,6 +61,10 @@ class Scheduler:
         limits = tuple(margin >= 0 for margin in system.saturation.others)
         self._limit_form = smooth_form(And(limits).always()) if limits else None
         self.limits = tuple(p.margin for p in self._limit_form.predicates) if self._limit_form else ()
+        # An equality among the limits has no inside to aim at.
+        sums = [terms(piece) for piece in self.limits]
+        equalities = [{term: -factor for term, factor in one.items()} in sums for one in sums]
+        self.has_inside = ~np.array([False] * len(self.pieces + self.chords) + equalities)
         table = self.pieces + tuple(self.pieces[i] for i in self.chord_pieces) + self.limits
         wanted = np.atleast_2d(extra(table) if callable(extra) else extra) + 0 * problem.times
         self.extra = np.array([np.interp(times, problem.times, row) for row in wanted])[:, None]

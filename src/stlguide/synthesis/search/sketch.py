@@ -15,10 +15,11 @@ from stlguide.synthesis.polish.meter import Meter
 from stlguide.synthesis.search.grid import DISTINCT, Grid
 from stlguide.synthesis.search.roadmap import Roadmap, roadmaps
 from stlguide.synthesis.search.scene import Anchors
-from stlguide.synthesis.search.tours import Editor, Tour, paths, visiting_order
+from stlguide.synthesis.search.tours import VIA, Editor, Tour, paths, visiting_order
 
 _SURVIVORS, _SURVIVORS_AN_ORDER = 24, 4
 _NEGLIGIBLE = 2e-3
+_GRAZING = 0.5  # a penalty that the polish can be left to deal with
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class _Sketch:
     path: np.ndarray  # (w, stages) in typical sizes
     outline: np.ndarray  # points evenly spaced along the path
     score: float
+    penalty: float  # the part of the score that is for what it does not meet
     demanded: np.ndarray  # (conditions, stages)
     unmet: np.ndarray  # (conditions, stages)
 
@@ -53,7 +55,8 @@ class Sketcher:
         bounds = np.array([scene.low, scene.high])[:, scene.coordinates] / self._size
         self._editor = Editor(cache(self._anchors), self._start, bounds, grid.steps, int(rng.integers(2**62)))
         self._roadmaps: list[Roadmap] = []
-        self.obstacles = sum(node.held and node in self._met for node in self._conditions)
+        self._is_obstacle = [node.held and node in self._met for node in self._conditions]
+        self.obstacles = sum(self._is_obstacle)
         self.visits = 0
 
     def _anchors(self, condition: int) -> Anchors:
@@ -73,7 +76,7 @@ class Sketcher:
         while True:
             best = population[0]
             self.visits = visits = len(visiting_order(best.tour))
-            patience = 2 * min(visits, 10) - 2 + min(self.obstacles // 3, 2) + 4 * best.unmet.any()
+            patience = 2 * min(visits, 10) - 2 + min(self.obstacles // 3, 2) + 4 * (best.penalty > _GRAZING)
             if generation >= 60 * persistence or (generation and stale >= persistence * patience):
                 break
             if generation == 1:
@@ -134,6 +137,8 @@ class Sketcher:
                 if begin == end and chance() < 0.5:  # the closest pass is not always the best time
                     stay = (editor.random.randint(1, self._grid.steps),) * 2
                 tour = editor.visit(parent.tour, parent.path, condition, *stay)
+                if self._is_obstacle[condition] and stay[0] <= 1:
+                    tour = [s._replace(condition=VIA) if s.condition == condition else s for s in tour]
             else:
                 tour = editor.detour(parent.tour, parent.path, first, last, self._axes(condition))
             return editor.retime(tour) if chance() < 0.4 else tour
@@ -158,13 +163,13 @@ class Sketcher:
         lacks = np.array([lacking[rows].max(0) for rows in self._rows]) * demanded
         lacks = np.maximum(lacks - _NEGLIGIBLE, 0)
         # The length of an even-paced path of the same energy. The root makes grazing a wall dear.
-        score = np.sqrt(grid.steps * (np.diff(routes) ** 2).sum((1, 2))) + (5 * lacks + np.sqrt(lacks)).sum((0, 2))
-        outside = lacking[grid.program.first_limit :].sum(0)
-        score += (5 * outside + np.sqrt(outside)).sum(1)
+        faults = np.r_[lacks, lacking[grid.program.first_limit :].sum(0, keepdims=True)]
+        penalty = (5 * faults + np.sqrt(faults)).sum((0, 2))
+        score = np.sqrt(grid.steps * (np.diff(routes) ** 2).sum((1, 2))) + penalty
         score += 0.005 * np.array([len(tour) for tour in tours])
         outlines, unmet = grid.outlines(trajectories), lacks > 0
         return [
-            _Sketch(tour, routes[b], outlines[b], value, demanded[:, b], unmet[:, b])
+            _Sketch(tour, routes[b], outlines[b], value, penalty[b], demanded[:, b], unmet[:, b])
             for b, (tour, value) in enumerate(zip(tours, score.tolist(), strict=True))
         ]
 

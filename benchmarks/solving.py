@@ -1,0 +1,205 @@
+"""The default method: quality, time, memory, growth and what each stage earns.
+
+    python benchmarks/solving.py [reference] [random] [command] [growth] [replan] [ablation]
+
+Prints Markdown tables; docs/benchmarks/solving.md explains them.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from random_problems import random_problem
+
+import stlguide
+from stlguide.files.results import save
+from stlguide.synthesis.planner import Planner, Stages
+
+EXAMPLES = Path(stlguide.__file__).parent / "examples"
+BEST = json.loads((Path(__file__).parent / "best.json").read_text())
+
+
+def table(*header):
+    print()
+    row(*header)
+    row(*["---"] * len(header))
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def timed(function, *arguments, **options):
+    started = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - started
+
+
+def excess(name, run):
+    """By how many percent a run is worse than the best known; infinite if it is not solved."""
+    best = BEST[name]
+    ratio = run.cost / best["cost"] if "cost" in best else 2 - run.robustness / best["robustness"]
+    return 100 * (ratio - 1) if run.solved else np.inf
+
+
+def judged(text, seed, referee):
+    """A run and its seconds. An independent judge, if there is one, must not contradict it."""
+    solution, seconds = timed(stlguide.solve, stlguide.loads(text), seed)
+    if referee and solution.solved:
+        with tempfile.TemporaryDirectory() as folder:
+            save(solution, folder)
+            Path(folder, "problem.toml").write_text(text)
+            line = [sys.executable, referee, "problem.toml", "trajectory.csv"]
+            subprocess.run(line, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    return solution.run, seconds
+
+
+def reference(args, pool):
+    table("problem", "best known", "solved", "median excess", "worst excess")
+    every = []
+    for name, best in BEST.items():
+        solve = partial(judged, (EXAMPLES / f"{name}.toml").read_text(), referee=args.referee)
+        gaps = [excess(name, run) for run, _ in pool.map(solve, range(args.seeds))]
+        every += gaps
+        solved = f"{np.isfinite(gaps).sum()}/{len(gaps)}"
+        row(name, best.get("cost") or best["robustness"], solved, f"{median(gaps):+.2f}%", f"{max(gaps):+.2f}%")
+    print(f"\n{sum(gap <= 1 for gap in every)} of {len(every)} runs are within 1%.")
+
+
+def random(args, pool):
+    made = [random_problem(seed) for seed in range(args.first, args.first + args.count)]
+    results = list(pool.map(partial(judged, seed=0, referee=args.referee), [m.text for m in made]))
+    tried, solved = Counter(m.system for m in made), Counter()
+    for problem, (run, _) in zip(made, results, strict=True):
+        solved[problem.system] += run.solved
+        if not run.solved:
+            print(problem.text.splitlines()[0], run.faults[0])
+    table("system", "solved")
+    for system, count in tried.most_common():
+        row(system.replace("_", " "), f"{solved[system]}/{count}")
+    row("all", f"{solved.total()}/{len(made)}")
+    seconds = [seconds for _, seconds in results]
+    print(f"\nSeconds: median {median(seconds):.2f}, most {max(seconds):.1f}.")
+
+
+def command(args, pool):
+    """The default method compiles nothing, so a cold start is any start."""
+    table("problem", "command, s", "peak memory, MB", "warm, s")
+    every = []
+    for name in BEST:
+        path = EXAMPLES / f"{name}.toml"
+        with tempfile.TemporaryDirectory() as folder:
+            line = [sys.executable, "-m", "stlguide", "solve", path, "--out", folder]
+            started = time.perf_counter()
+            child = subprocess.Popen(line, stdout=subprocess.DEVNULL, env={**os.environ, "XDG_CACHE_HOME": folder})
+            _, status, usage = os.wait4(child.pid, 0)
+            every.append(time.perf_counter() - started)
+        assert status == 0
+        problem = stlguide.load(path)
+        warm = min(timed(stlguide.solve, problem)[1] for _ in range(2))
+        row(name, f"{every[-1]:.2f}", usage.ru_maxrss // 1024, f"{warm:.3f}")
+    print(f"\nCommand: median {median(every):.2f} s, most {max(every):.2f} s.")
+
+
+def field(obstacles, seed):
+    """A crossing of a field of discs that cover a fifth of it."""
+    rng, radius = np.random.default_rng(seed), (20 / np.pi / obstacles) ** 0.5
+    discs = [stlguide.ball("xy", centre, radius) for centre in rng.uniform(0, 10, (obstacles, 2))]
+    clear = stlguide.parse(" & ".join(f"!({disc})" for disc in discs))
+    task = stlguide.ball("xy", (12, 12), 0.3).eventually() & clear.always()
+    system = stlguide.double_integrator(2, max_acceleration=1)
+    energy = " + ".join(f"{name}^2" for name in system.inputs)
+    return stlguide.Problem(system, (-2, -2, 0, 0), task, 30, 0.1, 0.02, energy)
+
+
+def growth(args, pool):
+    def seconds(problems):
+        runs = [timed(stlguide.solve, problem, seed) for seed, problem in enumerate(problems)]
+        assert all(solution.solved for solution, _ in runs)
+        return median(seconds for _, seconds in runs)
+
+    table("problem", "usual, s", "ten times, s", "ratio")
+    pairs = {}
+    for name in ("paper-a", "unicycle", "clutter", "swap"):
+        problem = stlguide.load(EXAMPLES / f"{name}.toml")
+        pairs[f"{name}, steps"] = [problem] * 3, [problem.replace(dt=problem.dt / 10)] * 3
+    pairs["12 discs, obstacles"] = ([field(count, seed) for seed in range(3)] for count in (12, 120))
+    for name, pair in pairs.items():
+        usual, large = map(seconds, pair)
+        row(name, f"{usual:.3f}", f"{large:.3f}", f"{large / usual:.1f}")
+
+
+def replan(args, pool):
+    rng, pushed, changed = np.random.default_rng(0), [], []
+    for name in ("paper-a", "paper-b", "paper-c"):
+        solution = stlguide.solve(stlguide.load(EXAMPLES / f"{name}.toml"))
+        for now in range(10, 240, 10):
+            states, inputs = solution.states[: now + 1].copy(), solution.inputs[:now]
+            states[-1] += rng.normal(0, 0.02, 2)
+            pushed.append(timed(stlguide.replan, solution, states, inputs))
+            task = f"F[0,{rng.uniform(8, 9):.1f}] G[0,{rng.uniform(0, 1):.1f}] goal & G (!rock & !pond)"
+            changed.append(timed(stlguide.replan, solution, solution.states[: now + 1], inputs, task))
+    table("replan", "median, ms", "slowest tenth, ms", "solved")
+    for name, runs in (("after a push", pushed), ("with a new formula", changed)):
+        middle, slow = 1e3 * np.quantile([seconds for _, seconds in runs], [0.5, 0.9])
+        row(name, f"{middle:.1f}", f"{slow:.1f}", f"{sum(run.solved for run, _ in runs)}/{len(runs)}")
+
+
+def searched(problem, **stages):
+    return Planner(problem, stages=Stages(**stages)).search()
+
+
+def learned(problem, polish=False, **options):
+    run = stlguide.solve(problem, method="pi2", **options).run
+    finite = np.isfinite(run.states).all()
+    return Planner(problem).refine(run.states, run.inputs) if polish and finite else run
+
+
+VARIANTS = {
+    "the default": searched,
+    "without restarts": partial(searched, restarts=False),
+    "without restarts or the search over schedules": partial(searched, restarts=False, moves=False),
+    "without restarts or the evolution of sketches": partial(searched, restarts=False, sketches=False),
+    "the polish alone, from random schedules": partial(searched, restarts=False, moves=False, sketches=False),
+    "guided PI2, then the polish": partial(learned, polish=True),
+    "guided PI2 alone": learned,
+    "PI2 without a guide": partial(learned, guide="none"),
+}
+
+
+def all_variants(name):
+    problem = stlguide.load(EXAMPLES / f"{name}.toml")
+    runs = [timed(variant, problem) for variant in VARIANTS.values()]
+    return [(excess(name, run), seconds) for run, seconds in runs]
+
+
+def ablation(args, pool):
+    results = np.array(list(pool.map(all_variants, BEST)))
+    table("variant", "solved", "within 5%", "within 1%", "median, s")
+    for name, (gaps, seconds) in zip(VARIANTS, results.transpose(1, 2, 0), strict=True):
+        row(name, np.isfinite(gaps).sum(), (gaps <= 5).sum(), (gaps <= 1).sum(), f"{median(seconds):.2f}")
+
+
+PARTS = {part.__name__: part for part in (reference, random, command, growth, replan, ablation)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="|".join(PARTS))
+    parser.add_argument("--referee", type=lambda path: Path(path).resolve(), help="an independent judge")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first", type=int, default=5000, help="the seed of the first random problem")
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--workers", type=int, default=2, help="for the parts that measure quality")
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(arguments.workers) as workers:
+        for part in arguments.parts:
+            PARTS[part](arguments, workers)
