@@ -1,12 +1,16 @@
 """The entry point of the `stlguide` program and of `python -m stlguide`."""
 
 import gc
+import os
 import sys
 
 from stlguide.cli import main
 
 
 def run() -> None:
+    # Before NumPy loads. Our matrices are too small to repay more threads, and on a busy machine
+    # their waiting for one another makes the work many times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Searching freshly imported modules for garbage, while loading and again at exit, takes about
     # as long as solving a small problem.
     gc.set_threshold(50_000)

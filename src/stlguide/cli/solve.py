@@ -5,7 +5,6 @@ The exit status is 0 if it is solved, 1 if not, and 2 for bad input. Ctrl-C keep
 
 import argparse
 import math
-import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,9 +49,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not args.plant:
-        # Before NumPy loads: our matrices are too small to repay starting a thread on every core.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from stlguide.files import results
     from stlguide.files.problem import load
     from stlguide.report import picture

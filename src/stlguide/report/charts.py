@@ -125,7 +125,8 @@ def convergence_panel(record: Record, size: Size) -> Panel:
     values = np.array([step.cost if costly else step.robustness for step in history])
     solved = np.array([step.solved for step in history])
     panel = Panel(size, "Convergence", span(work, [0, 1], pad=0.025), span(values, pad=0.15))
-    panel.note = f"{'cost' if costly else 'robustness'} of the best plan, against rollouts"
+    unit = "trials" if "trials" in record.figures else "rollouts"
+    panel.note = f"{'cost' if costly else 'robustness'} of the best plan, against {unit}"
     panel.line(work.repeat(2)[1:], values.repeat(2)[:-1], MUTED, stroke_width=1.2)
     new = np.r_[True, (values[1:] != values[:-1]) | (solved[1:] != solved[:-1])]
     new[-1] = True

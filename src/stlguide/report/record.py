@@ -93,6 +93,8 @@ def _of_solution(solution: Solution) -> Record:
         figures["margin asked"] = f"{problem.min_robustness:g}"
     if problem.cost:
         figures["cost"] = f"{solution.cost:.5g}"
+    if "trials" in solution.details:
+        figures["trials"] = str(solution.details["trials"])
     if "probability_bound" in solution.details:
         figures["chance of success"] = (
             f"at least {np.floor(1e4 * solution.details['probability_bound']) / 100:g}%"
