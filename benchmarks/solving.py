@@ -71,7 +71,13 @@ def reference(args, pool):
         gaps = [excess(name, run) for run, _ in pool.map(solve, range(args.seeds))]
         every += gaps
         solved = f"{np.isfinite(gaps).sum()}/{len(gaps)}"
-        row(name, best.get("cost") or best["robustness"], solved, f"{median(gaps):+.2f}%", f"{max(gaps):+.2f}%")
+        row(
+            name,
+            best.get("cost") or best["robustness"],
+            solved,
+            f"{median(gaps):+.2f}%",
+            f"{max(gaps):+.2f}%",
+        )
     print(f"\n{sum(gap <= 1 for gap in every)} of {len(every)} runs are within 1%.")
 
 
@@ -100,7 +106,9 @@ def command(args, pool):
         with tempfile.TemporaryDirectory() as folder:
             line = [sys.executable, "-m", "stlguide", "solve", path, "--out", folder]
             started = time.perf_counter()
-            child = subprocess.Popen(line, stdout=subprocess.DEVNULL, env={**os.environ, "XDG_CACHE_HOME": folder})
+            child = subprocess.Popen(
+                line, stdout=subprocess.DEVNULL, env={**os.environ, "XDG_CACHE_HOME": folder}
+            )
             _, status, usage = os.wait4(child.pid, 0)
             every.append(time.perf_counter() - started)
         assert status == 0
@@ -132,7 +140,9 @@ def growth(args, pool):
     for name in ("paper-a", "unicycle", "clutter", "swap"):
         problem = stlguide.load(EXAMPLES / f"{name}.toml")
         pairs[f"{name}, steps"] = [problem] * 3, [problem.replace(dt=problem.dt / 10)] * 3
-    pairs["12 discs, obstacles"] = ([field(count, seed) for seed in range(3)] for count in (12, 120))
+    pairs["12 discs, obstacles"] = (
+        [field(count, seed) for seed in range(3)] for count in (12, 120)
+    )
     for name, pair in pairs.items():
         usual, large = map(seconds, pair)
         row(name, f"{usual:.3f}", f"{large:.3f}", f"{large / usual:.1f}")
@@ -147,11 +157,18 @@ def replan(args, pool):
             states[-1] += rng.normal(0, 0.02, 2)
             pushed.append(timed(stlguide.replan, solution, states, inputs))
             task = f"F[0,{rng.uniform(8, 9):.1f}] G[0,{rng.uniform(0, 1):.1f}] goal & G (!rock & !pond)"
-            changed.append(timed(stlguide.replan, solution, solution.states[: now + 1], inputs, task))
+            changed.append(
+                timed(stlguide.replan, solution, solution.states[: now + 1], inputs, task)
+            )
     table("replan", "median, ms", "slowest tenth, ms", "solved")
     for name, runs in (("after a push", pushed), ("with a new formula", changed)):
         middle, slow = 1e3 * np.quantile([seconds for _, seconds in runs], [0.5, 0.9])
-        row(name, f"{middle:.1f}", f"{slow:.1f}", f"{sum(run.solved for run, _ in runs)}/{len(runs)}")
+        row(
+            name,
+            f"{middle:.1f}",
+            f"{slow:.1f}",
+            f"{sum(run.solved for run, _ in runs)}/{len(runs)}",
+        )
 
 
 def searched(problem, **stages):
@@ -168,8 +185,12 @@ VARIANTS = {
     "the default": searched,
     "without restarts": partial(searched, restarts=False),
     "without restarts or the search over schedules": partial(searched, restarts=False, moves=False),
-    "without restarts or the evolution of sketches": partial(searched, restarts=False, sketches=False),
-    "the polish alone, from random schedules": partial(searched, restarts=False, moves=False, sketches=False),
+    "without restarts or the evolution of sketches": partial(
+        searched, restarts=False, sketches=False
+    ),
+    "the polish alone, from random schedules": partial(
+        searched, restarts=False, moves=False, sketches=False
+    ),
     "guided PI2, then the polish": partial(learned, polish=True),
     "guided PI2 alone": learned,
     "PI2 without a guide": partial(learned, guide="none"),
@@ -186,7 +207,13 @@ def ablation(args, pool):
     results = np.array(list(pool.map(all_variants, BEST)))
     table("variant", "solved", "within 5%", "within 1%", "median, s")
     for name, (gaps, seconds) in zip(VARIANTS, results.transpose(1, 2, 0), strict=True):
-        row(name, np.isfinite(gaps).sum(), (gaps <= 5).sum(), (gaps <= 1).sum(), f"{median(seconds):.2f}")
+        row(
+            name,
+            np.isfinite(gaps).sum(),
+            (gaps <= 5).sum(),
+            (gaps <= 1).sum(),
+            f"{median(seconds):.2f}",
+        )
 
 
 PARTS = {part.__name__: part for part in (reference, random, command, growth, replan, ablation)}
@@ -194,9 +221,13 @@ PARTS = {part.__name__: part for part in (reference, random, command, growth, re
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="|".join(PARTS))
-    parser.add_argument("--referee", type=lambda path: Path(path).resolve(), help="an independent judge")
+    parser.add_argument(
+        "--referee", type=lambda path: Path(path).resolve(), help="an independent judge"
+    )
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first", type=int, default=5000, help="the seed of the first random problem")
+    parser.add_argument(
+        "--first", type=int, default=5000, help="the seed of the first random problem"
+    )
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--workers", type=int, default=2, help="for the parts that measure quality")
     arguments = parser.parse_args()

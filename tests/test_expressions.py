@@ -23,7 +23,11 @@ def random_expression(rng, depth):
     options += [apply(name, a) for name in ("sin", "cos", "tanh")]
     options += [apply(name, positive) for name in ("sqrt", "log")]
     options += [apply(name, a, b + 0.1) for name in ("min", "max", "norm")]
-    options += [apply("atan2", a, positive), apply("exp", -positive), apply("tan", 1 / (1 + positive))]
+    options += [
+        apply("atan2", a, positive),
+        apply("exp", -positive),
+        apply("tan", 1 / (1 + positive)),
+    ]
     return options[rng.integers(len(options))]
 
 
@@ -67,7 +71,9 @@ def test_intervals_enclose_every_value():
 
 
 def test_floats_give_nan_and_infinity_where_python_would_raise():
-    root, quotient, least = Tape("xy", [apply("sqrt", X), X / Y, apply("min", 1, X**0.5)]).floats(-1.0, 0.0)
+    root, quotient, least = Tape("xy", [apply("sqrt", X), X / Y, apply("min", 1, X**0.5)]).floats(
+        -1.0, 0.0
+    )
     assert math.isnan(root) and quotient == -math.inf and math.isnan(least)
 
 

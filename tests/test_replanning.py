@@ -31,7 +31,9 @@ def test_a_visit_in_the_past_counts_for_a_new_task(solved_example):
     solution = solved_example("paper-b")  # at the goal from t = 6 on
     again = stlguide.replan(solution, *past(solution, 310), "F goal & F G y >= 5 & G !rock")
     assert again.solved and again.states[-1, 1] >= 5
-    assert again.cost - solution.cost == pytest.approx((5.05 - again.states[310, 1]) ** 2 / 3.8, rel=0.01)
+    assert again.cost - solution.cost == pytest.approx(
+        (5.05 - again.states[310, 1]) ** 2 / 3.8, rel=0.01
+    )
 
 
 def test_what_the_past_broke_stays_broken_and_the_rest_is_still_planned(solved_example):

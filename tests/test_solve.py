@@ -44,8 +44,12 @@ def test_every_example_is_solved_as_well_as_the_best_known(name, solved_example)
         assert solution.cost <= 1.01 * best["cost"]
     else:
         assert solution.robustness >= 0.99 * best["robustness"]
-    np.testing.assert_allclose(replay(solution.problem, solution.inputs).states, solution.states, atol=1e-9)
-    np.testing.assert_allclose(solution.policy(solution.states[3], 3 * solution.problem.dt), solution.inputs[3], atol=1e-9)
+    np.testing.assert_allclose(
+        replay(solution.problem, solution.inputs).states, solution.states, atol=1e-9
+    )
+    np.testing.assert_allclose(
+        solution.policy(solution.states[3], 3 * solution.problem.dt), solution.inputs[3], atol=1e-9
+    )
 
 
 def test_a_seed_gives_one_result():
@@ -54,29 +58,44 @@ def test_a_seed_gives_one_result():
 
 
 def test_the_default_method_needs_no_jax():
-    code = f"import stlguide as s, sys; s.solve(s.load(r'{EXAMPLES / 'paper-a.toml'}')); print('jax' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+    code = "import stlguide as s, sys; s.solve(s.load(sys.argv[1])); print('jax' in sys.modules)"
+    assert (
+        subprocess.check_output(
+            [sys.executable, "-c", code, EXAMPLES / "paper-a.toml"], text=True
+        ).strip()
+        == "False"
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
 def test_units_do_not_matter(unit):
-    task = f"F norm(x - {4 * unit}, y) <= {0.5 * unit} & G norm(x - {2 * unit}, y - {0.1 * unit}) >= {unit}"
-    solution = stlguide.solve(plane(task, margin=0.05 * unit, speed=unit))
+    task = "F norm(x - 4 * m, y) <= 0.5 * m & G norm(x - 2 * m, y - 0.1 * m) >= m"
+    solution = stlguide.solve(plane(task, margin=0.05 * unit, speed=unit, definitions={"m": unit}))
     tangent, radius = math.sqrt(4.01 - 1.05**2), 1.05
     arc = math.pi - 2 * math.atan(0.05) - 2 * math.atan(tangent / radius)
-    assert solution.cost == pytest.approx((2 * tangent + radius * arc - 0.45) ** 2 / 10 * unit**2, rel=2e-3)
+    assert solution.cost == pytest.approx(
+        (2 * tangent + radius * arc - 0.45) ** 2 / 10 * unit**2, rel=2e-3
+    )
 
 
 def test_eight_goals_in_any_order():
     angles = np.random.default_rng(0).permutation(8) * math.pi / 4
-    task = " & ".join(f"F norm(x - {3 * math.cos(a):.6f}, y - {3 * math.sin(a):.6f}) <= 0.06" for a in angles)
+    task = " & ".join(
+        f"F norm(x - {3 * math.cos(a):.6f}, y - {3 * math.sin(a):.6f}) <= 0.06" for a in angles
+    )
     solution = stlguide.solve(plane(task, horizon=40, speed=2))
     assert solution.solved and solution.cost <= (3 + 7 * 6 * math.sin(math.pi / 8)) ** 2 / 40
 
 
 def test_a_way_out_of_a_trap():
-    walls = ["box((x, y), (1, -2), (1.1, 2))", "box((x, y), (-2, 1.9), (1.1, 2))", "box((x, y), (-2, -2), (1.1, -1.9))"]
-    solution = stlguide.solve(plane(f"F norm(x - 2, y) <= 0.2 & G !({' | '.join(walls)})", horizon=15))
+    walls = [
+        "box((x, y), (1, -2), (1.1, 2))",
+        "box((x, y), (-2, 1.9), (1.1, 2))",
+        "box((x, y), (-2, -2), (1.1, -1.9))",
+    ]
+    solution = stlguide.solve(
+        plane(f"F norm(x - 2, y) <= 0.2 & G !({' | '.join(walls)})", horizon=15)
+    )
     assert solution.solved and solution.states[:, 0].min() < -2
 
 
@@ -94,7 +113,10 @@ def test_costs_with_kinks_and_costs_of_arrival(cost, least):
     [
         ("5 <= x <= 5.05 & -3 <= y <= 3", lambda x, y: (abs(x - 5.025) < 0.025) & (abs(y) < 3)),
         ("norm(x - 4.7, y) <= 0.3", lambda x, y: np.hypot(x - 4.7, y) < 0.3),
-        ("((x - 4.7) / 0.15)^2 + (y / 3)^2 <= 1", lambda x, y: np.hypot((x - 4.7) / 0.15, y / 3) < 1),
+        (
+            "((x - 4.7) / 0.15)^2 + (y / 3)^2 <= 1",
+            lambda x, y: np.hypot((x - 4.7) / 0.15, y / 3) < 1,
+        ),
     ],
 )
 def test_no_step_passes_through_an_obstacle(obstacle, is_inside):
@@ -115,7 +137,14 @@ def test_a_plan_without_a_margin_stays_outside_between_samples():
 @pytest.mark.parametrize(
     "problem",
     [
-        line("G abs(x) <= 1 & F[8,10] x >= 0.5", "5 * x + u", start=0.1, horizon=10, dt=0.05, cost="u^2"),
+        line(
+            "G abs(x) <= 1 & F[8,10] x >= 0.5",
+            "5 * x + u",
+            start=0.1,
+            horizon=10,
+            dt=0.05,
+            cost="u^2",
+        ),
         line("F x >= 3", "x^2 + u + sqrt(x)", ["abs(u) <= 5"], 1, horizon=2, dt=0.05, cost="u^2"),
         line("F[0,4] x >= 2", limits=["abs(u) <= 0.5"], horizon=4, dt=1, cost="u^2"),
         line("G[1,2] u >= 0.5 & F[3,4] u <= -0.5", horizon=5, dt=0.1, cost={"final": "u^2 + x^2"}),
@@ -145,14 +174,19 @@ def test_a_goal_out_of_reach_gets_advice_but_no_claim():
     solution = stlguide.solve(plane("F[0,2] goal", definitions={"goal": "norm(x - 3, y) <= 0.2"}))
     advice = " ".join(solution.advice)
     assert not solution.solved and solution.robustness == pytest.approx(-0.8, abs=1e-2)
-    assert "goal (t = 2)" in advice and "limits on inputs" in advice and "1.5 times as long" in advice
+    assert (
+        "goal (t = 2)" in advice and "limits on inputs" in advice and "1.5 times as long" in advice
+    )
     assert "impossible" not in advice
 
 
 def test_what_is_proven_impossible_is_called_so():
     definitions = {"goal": "1 <= x <= 1.4", "rock": "norm(x, y) <= 0.3", "far": "y >= 9"}
     too_wide = stlguide.solve(plane("F goal", margin=0.3, definitions=definitions)).advice
-    assert "impossible: goal never has more than 0.2" in too_wide[0] and "min_robustness = 0.19" in too_wide[1]
+    assert (
+        "impossible: goal never has more than 0.2" in too_wide[0]
+        and "min_robustness = 0.19" in too_wide[1]
+    )
     inside = stlguide.solve(plane("G (!far & !rock)", definitions=definitions)).advice
     assert "impossible: !rock has robustness -0.3 at the start" in inside[0]
 

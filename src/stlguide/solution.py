@@ -11,7 +11,6 @@ from stlguide.problem import Problem
 from stlguide.verify import Run
 
 
-
 @dataclass(frozen=True)
 class Progress:
     """The best plan after some amount of work."""
@@ -46,7 +45,8 @@ class Solution:
     details: Mapping[str, Any] = field(default_factory=dict)  # more entries for the summary
 
     def __repr__(self) -> str:
-        return f"Solution(solved={self.solved}, robustness={self.robustness:.4g}, cost={self.cost:.6g})"
+        figures = f"robustness={self.robustness:.4g}, cost={self.cost:.6g}"
+        return f"Solution(solved={self.solved}, {figures})"
 
     def _repr_svg_(self) -> str:
         """The picture that a notebook shows."""

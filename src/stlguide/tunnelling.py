@@ -27,7 +27,9 @@ class Breach:
     depths: np.ndarray  # (N,) by how much in each step; 0 where it holds
 
 
-def breaches(problem: Problem, states: np.ndarray, inputs: np.ndarray, signals: list) -> list[Breach]:
+def breaches(
+    problem: Problem, states: np.ndarray, inputs: np.ndarray, signals: list
+) -> list[Breach]:
     """Conditions need no margin between samples, but they must be true there."""
     if not (problem.system.continuous and problem.between_samples):
         return []

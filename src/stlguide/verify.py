@@ -78,7 +78,9 @@ def cost_of(problem: Problem, signals: dict[str, np.ndarray]) -> np.ndarray:
     return total + sum(weight * when for weight, when in arrivals(problem, signals))
 
 
-def arrivals(problem: Problem, signals: dict[str, np.ndarray]) -> Iterator[tuple[float, np.ndarray]]:
+def arrivals(
+    problem: Problem, signals: dict[str, np.ndarray]
+) -> Iterator[tuple[float, np.ndarray]]:
     """The weight and the time of each arrival that the cost pays for."""
     for place, weight in problem.cost.arrival if problem.cost else ():
         (margin,) = tape_of(tuple(signals), (margin_of(place),)).stacked(*signals.values())
@@ -104,7 +106,9 @@ def judge(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Run:
         for breach in breaches(problem, states, inputs, list(signals.values())):
             depth, when = float(breach.depths.max()), problem.times[breach.depths.argmax()]
             shortfall += depth
-            faults.append(f"{breach.label} fails by {depth:.3g} between samples, after t = {when:g}")
+            faults.append(
+                f"{breach.label} fails by {depth:.3g} between samples, after t = {when:g}"
+            )
     limits = problem.system.limits
     slacks = tape_of(tuple(signals), tuple(map(margin_of, limits))).stacked(*signals.values())
     for limit, slack in zip(limits, slacks, strict=True):

@@ -17,7 +17,9 @@ def bounds(expression: Expr, ranges: Mapping[str, Interval]) -> Interval:
     """A signal that is missing from `ranges` may take any value."""
     read = names(expression)
     with np.errstate(all="ignore"):
-        (result,) = Tape(read, [expression]).run(_TABLE, [(*ranges.get(n, ANYTHING),) for n in read])
+        (result,) = Tape(read, [expression]).run(
+            _TABLE, [(*ranges.get(n, ANYTHING),) for n in read]
+        )
     return _interval(result)
 
 

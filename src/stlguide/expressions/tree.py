@@ -7,7 +7,7 @@ function, so one description serves NumPy, JAX, plain floats and symbolic deriva
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakValueDictionary
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Expr:
 
     __slots__ = ("__weakref__", "args", "name", "op", "value")
     __array_ufunc__ = None  # makes `numpy_float * expr` call __rmul__
-    _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+    _interned: ClassVar[WeakValueDictionary[tuple[Any, ...], Expr]] = WeakValueDictionary()
 
     op: str
     args: tuple[Expr, ...]

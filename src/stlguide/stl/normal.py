@@ -101,7 +101,9 @@ def normalise(formula: Formula, *, smooth: bool = False) -> NormalForm:
             case tree.Junction():
                 conjunction = isinstance(node, tree.And) != negated
                 held = held and (conjunction or not _is_temporal(node))
-                return _junction(conjunction, [visit(o, negated, held) for o in node.operands], held)
+                return _junction(
+                    conjunction, [visit(o, negated, held) for o in node.operands], held
+                )
             case tree.Always() | tree.Eventually():
                 always = isinstance(node, tree.Always) != negated
                 child = visit(node.operand, negated, always)

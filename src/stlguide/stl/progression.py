@@ -66,7 +66,10 @@ def remainder(form: NormalForm, past: np.ndarray, steps: int, dt: float, margin:
             return _join(universal, [over(universal, node.children[0], begin, end), future])
         left, right = node.children
         options = [
-            _join(not universal, [rest(right, j), over(not universal, left, sample, j + node.inclusive)])
+            _join(
+                not universal,
+                [rest(right, j), over(not universal, left, sample, j + node.inclusive)],
+            )
             for j in range(begin, end)
             if rest(right, j) is not universal
         ]
@@ -93,11 +96,13 @@ def _join(conjunction: bool, parts: list[_Rest]) -> _Rest:
         elif part is not conjunction:
             flat[part] = None
     kept = [part for part in flat if not _redundant(part, flat, conjunction)]
-    return _Junction(conjunction, tuple(kept)) if len(kept) > 1 else kept[0] if kept else conjunction
+    return (
+        _Junction(conjunction, tuple(kept)) if len(kept) > 1 else kept[0] if kept else conjunction
+    )
 
 
 def _redundant(part: _Rest, others: dict[_Rest, None], conjunction: bool) -> bool:
-    """Whether the same node with another window says it already: F[0,1] a & F[0,2] a is the first."""
+    """Whether the same node with another window says it already, as F[0,1] a says F[0,2] a."""
     if not isinstance(part, _Pending):
         return False
     keeps_narrower = conjunction == (part.node.kind in ("eventually", "until"))
@@ -118,7 +123,9 @@ def _formula(form: NormalForm, node: Node) -> Formula:
         case "and" | "or":
             return (tree.And if node.kind == "and" else tree.Or)(parts)
         case "always" | "eventually":
-            return (tree.Always if node.kind == "always" else tree.Eventually)(parts[0], node.window)
+            return (tree.Always if node.kind == "always" else tree.Eventually)(
+                parts[0], node.window
+            )
         case "until":
             return tree.Until(parts[0], parts[1], node.window, node.inclusive)
         case "release":

@@ -120,7 +120,9 @@ class Reading:
             case "release":
                 return -line.until(-parts[0], -parts[1], window, -unseen, node.inclusive)
 
-    def _pass_down(self, node: Node, demand: np.ndarray, enough: float = np.inf) -> list[np.ndarray]:
+    def _pass_down(
+        self, node: Node, demand: np.ndarray, enough: float = np.inf
+    ) -> list[np.ndarray]:
         """The samples at which each child must hold for `node` to hold at those in `demand`."""
         if node.kind in ("predicate", "and") or not demand.any():
             return [demand] * len(node.children)

@@ -41,7 +41,11 @@ def _proof(problem: Problem) -> str:
     if condition is None:
         return "The task is impossible within this horizon."
     label = ", ".join(dict.fromkeys(form.predicates[piece].label for piece in condition.pieces()))
-    reason = f"has robustness {most:.4g} at the start" if sample == 0 else f"never has more than {most:.4g}"
+    reason = (
+        f"has robustness {most:.4g} at the start"
+        if sample == 0
+        else f"never has more than {most:.4g}"
+    )
     return f"A robustness of {problem.min_robustness:g} is impossible: {label} {reason}."
 
 
@@ -62,7 +66,8 @@ def _conflict(planner: Planner) -> str:
         times = grid.times[pressure[row] > _STRAINED * pressure[row].max()]
         strained.setdefault(labels[row], []).extend([times[0], times[-1]])
     parts = [
-        f"{label} (t = {min(times):g}" + (f" to {max(times):g})" if max(times) > min(times) else ")")
+        f"{label} (t = {min(times):g}"
+        + (f" to {max(times):g})" if max(times) > min(times) else ")")
         for label, times in list(strained.items())[:_MOST_NAMED]
     ]
     return f"In the closest plan these conflict: {'; '.join(parts)}." if len(parts) > 1 else ""
@@ -86,7 +91,11 @@ def _remedies(planner: Planner) -> Iterator[str]:
             unit = 10.0 ** (math.floor(math.log10(run.robustness)) - 1)
             yield f"It is solved with min_robustness = {run.robustness // unit * unit:.2g}."
     for factor in () if planner.hopeless else _STRETCHES:
-        if problem.steps * factor <= MOST_STEPS and (later := _stretched(problem, factor)) and tried(later):
+        if (
+            problem.steps * factor <= MOST_STEPS
+            and (later := _stretched(problem, factor))
+            and tried(later)
+        ):
             yield f"It is solved with the horizon and every deadline {factor:g} times as long."
             return
 

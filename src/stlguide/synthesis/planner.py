@@ -23,14 +23,12 @@ from stlguide.verify import Run, rank, replay
 
 _ROUGH = Effort(tolerance=1e-3, feasibility=1e-4, iterations=50, inside=1e-4)
 _SKETCHES_A_VISIT, _MOST_SKETCHES = 4, 24
-_PATIENCE = 64
+_PATIENCE, _FEW_OBSTACLES = 64, 3
 # Work, in the meter's milliseconds: of one descent, and after which no new start is made.
 _DESCENT_BUDGET, _SOLVED_BUDGET, _UNSOLVED_BUDGET = 800.0, 1500.0, 10_000.0
 _AGREEING_STARTS, _MOST_STARTS, _FINISHED = 3, 6, 3
 _SAME, _MISLEADING = 0.005, 0.05
 _SEARCH_SHARE = 0.75  # of a time limit; the rest is for the final polish
-import os
-VERB = float(os.environ.get("VERB", 0))
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Planner:
         extra_margin: ExtraMargin = 0.0,
         time_limit: float | None = None,
         observer: Observer | None = None,
-        stages: Stages = Stages(),  # noqa: B008 (frozen)
+        stages: Stages = Stages(),
     ) -> None:
         self.meter = Meter()
         self._end = time.perf_counter() + (np.inf if time_limit is None else time_limit)
@@ -65,16 +63,12 @@ class Planner:
         self.problem, self._stages, self._observer = problem, stages, observer
         self._rng = np.random.default_rng(seed)
         self.scene = Scene(problem, self._rng)
-        self.finisher = Finisher(self.scene, self._rng, self.meter, correction, extra_margin, self._report_run)
+        self.finisher = Finisher(
+            self.scene, self._rng, self.meter, correction, extra_margin, self._report_run
+        )
         self._unfinished: tuple[Grid, Plan] | None = None
         self.history: list[Progress] = []
         self.stopped = ""
-        self.t0 = time.process_time()
-
-    def log(self, what, plans=()):
-        if VERB:
-            from stlguide.synthesis.polish.interior import STATS
-            print(f"  {time.process_time()-self.t0:.3f} w{self.meter.work:.0f} {what} {list(map(int, STATS))}", " ".join(f"{p.objective:.4g}" + (f"/{p.violation:.1g}" if p.violation else "") for p in plans[:12]))
 
     @property
     def hopeless(self) -> bool:
@@ -109,7 +103,7 @@ class Planner:
         assert self.finisher.best
         return self.finisher.best
 
-    def routes(self, count: int = 4) -> list[Run]:
+    def routes(self, count: int) -> list[Run]:
         """The best plan along each of up to `count` distinct routes, best first."""
         grid, plans, _ = self._explore(1, 0)
         runs = [self.finisher(grid, plan.trajectory, shifts=False) for plan in plans[:count]]
@@ -129,11 +123,13 @@ class Planner:
             found = plans[0]
             if record is None or _beats(found, record):
                 record, agreeing = found, 0
-                # A coarse grid can flatter a route, so rivals that might still win are finished too.
+                # A coarse grid can flatter a route, so rivals that might win are finished too.
                 is_fine = grid.steps == self.problem.steps
                 for plan in plans[: 1 if is_fine else _FINISHED]:
                     if plan is found or self._might_win(plan, _SAME):
-                        self.finisher(grid, plan.trajectory, shifts=self._stages.moves and not is_fine)
+                        self.finisher(
+                            grid, plan.trajectory, shifts=self._stages.moves and not is_fine
+                        )
             agreeing += not _beats(record, found)
             self._unfinished, best = None, self.finisher.best
             assert best
@@ -149,7 +145,7 @@ class Planner:
                 return
 
     def _might_win(self, plan: Plan, by: float) -> bool:
-        """Whether a plan on a coarse grid promises to be better than the best run, by that share."""
+        """Whether a plan on a coarse grid promises to beat the best run by that share."""
         best = self.finisher.best
         if plan.violation or not (best and best.solved):
             return not plan.violation
@@ -162,14 +158,17 @@ class Planner:
         sketcher = Sketcher(self._raised(grid, start), self._rng, self.meter)
         guesses = sketcher(_MOST_SKETCHES, refinement * self._stages.sketches)
         wanted = _SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
-        guesses = guesses[: wanted * refinement]
+        sweeps = sketcher.sweeps(min(sketcher.obstacles // _FEW_OBSTACLES * 2, _MOST_SKETCHES // 2))
+        guesses = np.r_[guesses[: min(wanted * refinement, _MOST_SKETCHES - len(sweeps))], sweeps]
         linear = grid.program.dynamics.linear
         if start and not linear:  # the same route can be driven in more than one way
-            guesses = np.resize(guesses, (max(len(guesses), 2 * _SKETCHES_A_VISIT), *guesses.shape[1:]))
-            guesses[1::2, :, len(self.problem.start) :] = self.scene.random_inputs(len(guesses) // 2, 1)
-        self.log(f"sketched on {grid.steps}")
+            guesses = np.resize(
+                guesses, (max(len(guesses), 2 * _SKETCHES_A_VISIT), *guesses.shape[1:])
+            )
+            guesses[1::2, :, len(self.problem.start) :] = self.scene.random_inputs(
+                len(guesses) // 2, 1
+            )
         plans, before = grid.solve(guesses, _ROUGH, self.meter), self.meter.polished
-        self.log("first", plans)
         neighbours = Neighbours(grid, self._rng, local=False)
         patience, budget = _PATIENCE * self._stages.moves, _DESCENT_BUDGET * refinement
         for plans in Descent(grid, neighbours, _ROUGH, self.meter, patience, budget)(plans):  # noqa: B020
@@ -177,41 +176,61 @@ class Planner:
             if self.finisher.best is None:
                 cost = float(best.objective) if self.problem.cost else 0.0
                 self._report("searching", cost, float(best.robustness), False)
-        self.log("descent", plans)
-        few_choices = sketcher.visits <= 1 and self.meter.polished - before < _PATIENCE
-        return grid, plans, few_choices and linear and not neighbours.moving and bool(self.problem.cost)
+        few_choices = (
+            sketcher.visits <= 1
+            and sketcher.obstacles < _FEW_OBSTACLES
+            and self.meter.polished - before < _PATIENCE
+        )
+        return (
+            grid,
+            plans,
+            few_choices and linear and not neighbours.moving and bool(self.problem.cost),
+        )
 
     def _raised(self, grid: Grid, start: int) -> Grid:
         """For more robustness than the best so far, routes must be sketched with a wider berth."""
         best = self.finisher.best
         if self.problem.cost or not (best and best.solved):
             return grid
-        room = min(0.98 * self.scene.ceiling - best.robustness, 2 * best.robustness + grid.cost_size)
-        wider = replace(self.problem, min_robustness=best.robustness + max(room, 0) / 3 ** ((start - 1) % 3))
+        room = min(
+            0.98 * self.scene.ceiling - best.robustness, 2 * best.robustness + grid.cost_size
+        )
+        wider = replace(
+            self.problem, min_robustness=best.robustness + max(room, 0) / 3 ** ((start - 1) % 3)
+        )
         return Grid(Scene(wider, self._rng), grid.steps, grid.times[1], grid.repeats)
 
     def _salvage(self) -> None:
         """Make what there is into a verified run, polished if there is time."""
         problem, finisher = self.problem, self.finisher
         self.meter.deadline = self._end
-        if self._unfinished and (finisher.best is None or self._might_win(self._unfinished[1], _SAME)):
+        if self._unfinished and (
+            finisher.best is None or self._might_win(self._unfinished[1], _SAME)
+        ):
             grid, plan = self._unfinished
             try:
                 finisher(grid, plan.trajectory, shifts=False)
             except (OutOfTime, KeyboardInterrupt):
-                finisher.offer(followed(problem, finisher.fine_grid().resample(plan.trajectory, grid.times)))
+                finisher.offer(
+                    followed(problem, finisher.fine_grid().resample(plan.trajectory, grid.times))
+                )
         if finisher.best is None:
-            finisher.offer(replay(problem, np.tile(self.scene.rest[len(problem.start) :], (problem.steps, 1))))
+            finisher.offer(
+                replay(problem, np.tile(self.scene.rest[len(problem.start) :], (problem.steps, 1)))
+            )
 
     def _report_run(self) -> None:
         best = self.finisher.best
         assert best
-        self.log(f"verified {best.cost} {best.robustness} {best.faults}")
-        self._report("improving" if best.solved else "searching", best.cost, best.robustness, best.solved)
+        self._report(
+            "improving" if best.solved else "searching", best.cost, best.robustness, best.solved
+        )
 
     def _report(self, stage: str, cost: float, robustness: float, solved: bool) -> None:
         fraction = self.meter.work / (self.meter.work + _SOLVED_BUDGET)
-        self.history.append(Progress(stage, fraction, self.meter.polished, cost, robustness, solved))
+        self.history.append(
+            Progress(stage, fraction, self.meter.polished, cost, robustness, solved)
+        )
         if self._observer:
             self._observer(self.history[-1])
 
@@ -223,12 +242,29 @@ def _beats(one: Plan, other: Plan) -> bool:
 
 
 def plan(problem: Problem, seed: int = 0) -> Run:
-    return Planner(problem, seed).search()
+    """A search as one step of longer work, which Ctrl-C must end too."""
+    planner = Planner(problem, seed)
+    run = planner.search()
+    if planner.stopped:
+        raise KeyboardInterrupt
+    return run
 
 
-def routes(problem, seed, correction=None, extra_margin=0.0, count=4) -> list[Run]:
+def routes(
+    problem: Problem,
+    seed: int,
+    correction: Correction | None = None,
+    extra_margin: ExtraMargin = 0.0,
+    count: int = 4,
+) -> list[Run]:
     return Planner(problem, seed, correction=correction, extra_margin=extra_margin).routes(count)
 
 
-def refine(problem: Problem, states: np.ndarray, inputs: np.ndarray, correction: Correction | None = None, extra_margin=0.0) -> Run:
+def refine(
+    problem: Problem,
+    states: np.ndarray,
+    inputs: np.ndarray,
+    correction: Correction | None = None,
+    extra_margin: ExtraMargin = 0.0,
+) -> Run:
     return Planner(problem, correction=correction, extra_margin=extra_margin).refine(states, inputs)

@@ -32,13 +32,15 @@ def replan(
     """A new plan from the last of `states` (k + 1, n), which `inputs` (k, m) have led to.
 
     A new `task` is read from time 0 like the old one, so what the past has met counts, and what it
-    has broken stays broken: the rest is then still planned, but the result is not solved. The result
+    has broken stays broken: the rest is then still planned, but the result is not solved. It
     covers the whole horizon, with the past as it was given.
     """
     began, problem = time.perf_counter(), solution.problem
     states, inputs = _checked(problem, states, inputs)
     now = len(inputs)
-    problem = problem.replace(start=states[0], task=problem.task if task is None else task, funnels=())
+    problem = problem.replace(
+        start=states[0], task=problem.task if task is None else task, funnels=()
+    )
     planner = Planner(_ahead(problem, states, inputs), seed, time_limit=time_limit)
     warm = np.vstack([states[-1], solution.states[now + 1 :]]), solution.inputs[now:]
     future = planner.continue_from(*warm, nearby=task is None)
@@ -46,18 +48,27 @@ def replan(
     states, inputs = np.vstack([states, future.states[1:]]), np.vstack([inputs, future.inputs])
     run, policy = judge(problem, states, inputs), track(problem, states, inputs)
     return Solution(
-        problem, run, policy, "replan", seed, planner.meter.polished, time.perf_counter() - began,
-        tuple(planner.history), stopped=planner.stopped,
-    )  # fmt: skip
+        problem,
+        run,
+        policy,
+        "replan",
+        seed,
+        planner.meter.polished,
+        time.perf_counter() - began,
+        tuple(planner.history),
+        stopped=planner.stopped,
+    )
 
 
-def _checked(problem: Problem, states: ArrayLike, inputs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def _checked(
+    problem: Problem, states: ArrayLike, inputs: ArrayLike
+) -> tuple[np.ndarray, np.ndarray]:
     states, inputs = np.atleast_2d(np.asarray(states, float)), np.asarray(inputs, float)
     now, width = len(states) - 1, len(problem.system.inputs)
     if states.shape[1:] != (len(problem.start),) or inputs.size != now * width:
         raise InputError(
-            f"replan needs the states so far, (k + 1, {len(problem.start)}), and the inputs between "
-            f"them, (k, {width}), not {states.shape} and {inputs.shape}"
+            f"replan needs the states so far, (k + 1, {len(problem.start)}), and the inputs "
+            f"between them, (k, {width}), not {states.shape} and {inputs.shape}"
         )
     if now >= problem.steps:
         raise InputError(f"all {problem.steps} steps are past: there is nothing left to plan")
@@ -84,19 +95,34 @@ def _ahead(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Problem:
         return transformed(formula, change)
 
     form = normalise(problem.task)
-    past = dict(zip(system.signals, (*states[:-1].T, *inputs.T, problem.times[: now + 1][:-1]), strict=True))
-    margins = tape_of(system.signals, tuple(p.margin for p in form.predicates)).stacked(*past.values())
+    past = dict(
+        zip(system.signals, (*states[:-1].T, *inputs.T, problem.times[: now + 1][:-1]), strict=True)
+    )
+    margins = tape_of(system.signals, tuple(p.margin for p in form.predicates)).stacked(
+        *past.values()
+    )
     task = remainder(form, margins, problem.steps, problem.dt, max(problem.min_robustness, 0))
     if cost:
         due = [
             (on_new_clock(place), weight)
             for place, weight in cost.arrival
-            if not (tape_of(system.signals, (margin_of(place),)).stacked(*past.values()) >= problem.min_robustness).any()
+            if not (
+                tape_of(system.signals, (margin_of(place),)).stacked(*past.values())
+                >= problem.min_robustness
+            ).any()
         ]
         running, final = shifted(cost.running, cost.final)
         cost = Cost(running, final, tuple(due))
-    system = replace(system, equations=shifted(*system.equations), limits=tuple(map(on_new_clock, system.limits)))
+    system = replace(
+        system, equations=shifted(*system.equations), limits=tuple(map(on_new_clock, system.limits))
+    )
     return replace(
-        problem, system=system, start=states[-1], task=on_new_clock(task), cost=cost,
-        horizon=(problem.steps - now) * problem.dt, uncertainty=None, definitions={},
-    )  # fmt: skip
+        problem,
+        system=system,
+        start=states[-1],
+        task=on_new_clock(task),
+        cost=cost,
+        horizon=(problem.steps - now) * problem.dt,
+        uncertainty=None,
+        definitions={},
+    )

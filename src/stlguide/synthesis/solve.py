@@ -51,7 +51,11 @@ def solve(
     After `time_limit` seconds, or on Ctrl-C, the best plan so far is returned. `observer` is
     called with the progress. The same seed gives the same result.
     """
-    learning = [n for n, v in {"guide": guide, "rollouts": rollouts, "settings": settings}.items() if v is not None]
+    learning = [
+        n
+        for n, v in {"guide": guide, "rollouts": rollouts, "settings": settings}.items()
+        if v is not None
+    ]
     method = method or ("pi2" if learning else "auto")
     _check(problem, seed, method, time_limit)
     if learning and (method != "pi2" or plant is not None):
@@ -63,18 +67,30 @@ def solve(
         from stlguide.synthesis.plants.solve import solve_on_plant
 
         return solve_on_plant(
-            problem, plant, trials=trials, seed=seed, method=method, journal=journal,
-            executor=executor, time_limit=time_limit, observer=observer,
-        )  # fmt: skip
+            problem,
+            plant,
+            trials=trials,
+            seed=seed,
+            method=method,
+            journal=journal,
+            executor=executor,
+            time_limit=time_limit,
+            observer=observer,
+        )
     if method == "pi2":
         from stlguide.synthesis.online import learn
 
         if problem.uncertainty:
             raise InputError("the method pi2 cannot meet a probability: drop it, or [uncertainty]")
         return learn(
-            problem, guide=guide, rollouts=rollouts, seed=seed, settings=settings or "default",
-            time_limit=time_limit, observer=observer,
-        )  # fmt: skip
+            problem,
+            guide=guide,
+            rollouts=rollouts,
+            seed=seed,
+            settings=settings or "default",
+            time_limit=time_limit,
+            observer=observer,
+        )
     if problem.uncertainty:
         from stlguide.synthesis.uncertainty.solve import solve_uncertain
 
@@ -93,12 +109,24 @@ def _check(problem: Problem, seed: int, method: str, time_limit: float | None) -
         raise InputError(f"time_limit must be 0 or more seconds, not {time_limit!r}")
 
 
-def _search(problem: Problem, seed: int, time_limit: float | None, observer: Observer | None) -> Solution:
+def _search(
+    problem: Problem, seed: int, time_limit: float | None, observer: Observer | None
+) -> Solution:
     began = time.perf_counter()
     planner = Planner(problem, seed, time_limit=time_limit, observer=observer)
     run = planner.search()
     policy, history = track(problem, run.states, run.inputs), tuple(planner.history)
-    solution = Solution(problem, run, policy, "auto", seed, planner.meter.polished, 0.0, history, stopped=planner.stopped)
+    solution = Solution(
+        problem,
+        run,
+        policy,
+        "auto",
+        seed,
+        planner.meter.polished,
+        0.0,
+        history,
+        stopped=planner.stopped,
+    )
 
     # Where the dynamics jump or lie flat, their derivatives mislead the polish. PI2 needs none.
     kinked = any(node.op in _KINKS for node in nodes(problem.system.equations))
@@ -106,11 +134,17 @@ def _search(problem: Problem, seed: int, time_limit: float | None, observer: Obs
         from stlguide.synthesis.online import learn
 
         learned = learn(
-            problem, rollouts=_FALLBACK_ROLLOUTS, seed=seed, observer=observer, start_from=run,
+            problem,
+            rollouts=_FALLBACK_ROLLOUTS,
+            seed=seed,
+            observer=observer,
+            start_from=run,
             time_limit=planner.time_left,
-        )  # fmt: skip
+        )
         better = learned if rank(problem, learned.run) < rank(problem, run) else solution
-        solution = replace(better, rollouts=solution.rollouts + learned.rollouts, stopped=learned.stopped)
+        solution = replace(
+            better, rollouts=solution.rollouts + learned.rollouts, stopped=learned.stopped
+        )
     if not (solution.solved or solution.stopped):
         solution = replace(solution, advice=advise(planner))
     return replace(solution, seconds=time.perf_counter() - began)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from stlguide.expressions.calculus import ONE, ZERO, plus, terms, times
 from stlguide.expressions.tape import Tape
@@ -48,7 +47,9 @@ def families(constraints: tuple[Expr, ...], variables: tuple[str, ...]) -> list[
     return result
 
 
-def _abstract(constraint: Expr, variables: Sequence[str]) -> tuple[Expr, int, list[int], list[Expr]]:
+def _abstract(
+    constraint: Expr, variables: Sequence[str]
+) -> tuple[Expr, int, list[int], list[Expr]]:
     """Replace variables by slots, and whatever depends on time alone by parameters."""
     varying: set[Expr] = set()
     for node in nodes([constraint]):
@@ -117,9 +118,9 @@ class Block:
     @cached_property
     def bent(self) -> tuple[np.ndarray, np.ndarray]:
         """The same for the pairs at which the function has curvature."""
-        return self._lower(*self.function.pairs)
+        return self._lower(*self.function.pairs.tolist())
 
-    def _lower(self, first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    def _lower(self, first: Sequence[int], second: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         one, other = self.places.take(first, 0), self.places.take(second, 0)
         return np.maximum(one, other), np.minimum(one, other)
 
@@ -166,7 +167,9 @@ class Constraints:
             stage[padding] = 0
             variables = family.variables.take(member, 1) + stage * self._width
             columns = slice(used, used + rows)
-            blocks.append(Block(family.function, columns, variables, parameters, stages * self._width))
+            blocks.append(
+                Block(family.function, columns, variables, parameters, stages * self._width)
+            )
             owners.append(np.where(padding, -1, family.members[member]))
             at.append(stage)
             used += rows

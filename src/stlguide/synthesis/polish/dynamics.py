@@ -67,7 +67,9 @@ class Dynamics:
 
     def curvature(self, points: np.ndarray, times: np.ndarray, prices: np.ndarray) -> np.ndarray:
         """Second derivatives of `prices . next state` at `self.pairs`, on the first axis."""
-        return self._curvature.stacked(*points.transpose(2, 0, 1), times, *prices.transpose(2, 0, 1))
+        return self._curvature.stacked(
+            *points.transpose(2, 0, 1), times, *prices.transpose(2, 0, 1)
+        )
 
 
 dynamics_of = lru_cache(maxsize=32)(Dynamics)

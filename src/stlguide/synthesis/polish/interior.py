@@ -1,9 +1,9 @@
 """A primal-dual interior-point method for a batch of schedules.
 
 Each row is c(z) + excess = slack, with both positive and the excess paid for at the row's price.
-Prices start low and rise where they do not suffice, so any guess is a feasible start, and a schedule
-that cannot be kept still converges, to the plan that breaks it least. All candidates and stages
-share each NumPy call, and nothing is compiled.
+Prices start low and rise where they do not suffice, so any guess is a feasible start, and a
+schedule that cannot be kept still converges, to the plan that breaks it least. All candidates and
+stages share each NumPy call, and nothing is compiled.
 """
 
 from __future__ import annotations
@@ -13,13 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from stlguide.synthesis.polish.band import Band
+from stlguide.synthesis.polish.constraints import Block
 from stlguide.synthesis.polish.meter import Meter
 from stlguide.synthesis.polish.newton import Linearisation, RowTerms, newton_step
 from stlguide.synthesis.polish.program import Program
 
 # Costs are measured in typical costs, and everything else in typical sizes.
-_FIRST_PRICE, _FIRST_FIXED_PRICE, _PRICE_RISE = 0.4, 4.0, 3.0
-_KEPT_PRICE = 10.0
+# A row that the guess keeps starts dearer than one that it breaks, so that its route survives.
+_BROKEN_PRICE, _BROKEN_FIXED_PRICE, _KEPT_PRICE, _PRICE_RISE = 0.4, 4.0, 10.0, 3.0
 _TO_BOUNDARY = 0.99
 _FASTEST_CLOSING = 0.07  # of the gap, in one iteration
 _DAMPING_A_GAP, _LEAST_DAMPING = 0.1, 1e-6
@@ -27,10 +28,7 @@ _LONGEST_STEP = 1.5  # of a variable that the dynamics curve in
 _ALLOWED_DRIFT, _MOST_CUTS = 0.8, 6
 _ROUTE_WEIGHT, _MOST_LIFTS, _LIFTED = 30.0, 3, 0.05
 _LAST_ITERATIONS = 12
-_GAP_A_PAID = 0.3
-_GAP_A_CHANGE = 0.1
-STATS = [0, 0, 0]
-DEBUG = 0
+_GAP_A_PAID, _GAP_A_CHANGE = 0.3, 0.1
 
 
 @dataclass(frozen=True)
@@ -103,26 +101,28 @@ class Polish:
         )
         now, at = self._begin(result.points, levels)
         cutoff, active = cutoff / self._cost_size, np.ones(batch, bool)
-        STATS[0] += batch
         meter.polished += batch
         tape = self._program.dynamics.operations
         overhead = 0.25 + 0.001 * tape
-        work = 1e-5 * (4 * now.dual.shape[1] + stages * (guesses.shape[2] * (12 + self._band.depth) + 0.15 * tape))
+        work = 1e-5 * (
+            4 * now.dual.shape[1]
+            + stages * (guesses.shape[2] * (12 + self._band.depth) + 0.15 * tape)
+        )
         for left in range(effort.iterations, 0, -1):
             meter.add(overhead + work * int(active.sum()))
-            STATS[1] += active.sum(); STATS[2] += 1
             if left <= _LAST_ITERATIONS:  # stop improving, so that at least the equations hold
                 now.damping = np.maximum(now.damping, 4.0 ** (_LAST_ITERATIONS - left))
             at, gap, change, error = self._step(now, at, active)
             paid = np.einsum("br,br->b", now.price, now.excess)
             objective = at.cost + paid
-            close = effort.tolerance * np.maximum(abs(at.cost), self._program.least_cost) + 0.02 * paid
+            close = (
+                effort.tolerance * np.maximum(abs(at.cost), self._program.least_cost) + 0.02 * paid
+            )
             done = (np.maximum(gap, change) < close) & ((error < effort.feasibility) | (paid > 1))
             if done.any():
                 done &= ((2 * now.dual < now.price) | (now.price == now.top_price)).all(1)
             done |= (objective - gap - 2 * change > cutoff[now.place]) & (at.drift < 0.05)
             done |= ~np.isfinite(objective + error) | (left == 1)
-            if DEBUG: print(effort.iterations - left, f"cost {at.cost[0]*self._cost_size:.6g} paid {paid[0]:.2g} gap {gap[0]:.2g} ch {change[0]:.2g} err {error[0]:.2g} damp {now.damping[0]:.2g} cvx {now.convexity[0]:.2g} a {self.last}")
             if (ended := done & active).any():
                 place = now.place[ended]
                 result.points[place], result.drift[place] = at.points[ended], at.drift[ended]
@@ -144,14 +144,23 @@ class Polish:
         pull = np.zeros_like(self._metric)
         pull[program.states][route] = _ROUTE_WEIGHT * self._metric[program.states][route]
         for _ in range(1 if program.dynamics.linear else _MOST_LIFTS):
-            at = Linearisation(program, [], points, self._cost_size, np.ones(1), np.zeros((batch, 0)))
+            at = Linearisation(
+                program, [], points, self._cost_size, np.ones(1), np.zeros((batch, 0))
+            )
             if not (at.drift > _LIFTED).any():
                 break
             at.gradient[..., : program.signals.start] = at.gradient[..., program.signals.stop :] = 0
             step = newton_step(
-                program, self._band, at, 0 * at.defect, None, pull + 0.1 * self._metric,
-                np.zeros(batch), at.drift > _LIFTED, pull * (anchor - points),
-            )  # fmt: skip
+                program,
+                self._band,
+                at,
+                0 * at.defect,
+                None,
+                pull + 0.1 * self._metric,
+                np.zeros(batch),
+                at.drift > _LIFTED,
+                pull * (anchor - points),
+            )
             points = points + self._trusted(step)[:, None, None] * step
         return program.embed(points[..., program.signals])
 
@@ -162,9 +171,11 @@ class Polish:
         size = np.r_[program.row_size, 1][owner]
         top_price = np.r_[program.prices, 1][owner] * self._effort.price / size
         weight = np.r_[program.bound_weights, 0][owner] / self._cost_size
-        price = np.where(owner >= program.first_fixed, _FIRST_FIXED_PRICE, _FIRST_PRICE) / size
+        price = np.where(owner >= program.first_fixed, _BROKEN_FIXED_PRICE, _BROKEN_PRICE) / size
         at = Linearisation(program, blocks, points.copy(), self._cost_size, np.full(1, 0.01), size)
-        price = np.maximum(np.where(at.value > 0, np.maximum(price, _KEPT_PRICE / size), price), 4 * weight)
+        price = np.maximum(
+            np.where(at.value > 0, np.maximum(price, _KEPT_PRICE / size), price), 4 * weight
+        )
         aim = self._effort.first_gap + _GAP_A_PAID * (price * np.maximum(-at.value, 0)).sum(1)
         barrier = aim[:, None] / max(1, 2 * owner.shape[1])
         # slack - excess = value and barrier / slack + barrier / excess = price, without cancelling.
@@ -173,12 +184,23 @@ class Polish:
         slack, excess = small + np.maximum(at.value, 0), small + np.maximum(-at.value, 0)
         dual = np.maximum(barrier / slack, weight)
         now = _Iterate(
-            np.arange(batch), owner, stage, size, np.maximum(top_price, price), price, slack, excess,
-            dual, 0 * at.defect, aim, np.full(batch, 0.1), np.zeros(batch),
-        )  # fmt: skip
+            np.arange(batch),
+            owner,
+            stage,
+            size,
+            np.maximum(top_price, price),
+            price,
+            slack,
+            excess,
+            dual,
+            0 * at.defect,
+            aim,
+            np.full(batch, 0.1),
+            np.zeros(batch),
+        )
         return now, at
 
-    def _linearise(self, now: _Iterate, blocks: list, points: np.ndarray) -> Linearisation:
+    def _linearise(self, now: _Iterate, blocks: list[Block], points: np.ndarray) -> Linearisation:
         rounding = 0.01 * np.minimum(now.aim, 1)[:, None]
         return Linearisation(self._program, blocks, points, self._cost_size, rounding, now.row_size)
 
@@ -192,7 +214,7 @@ class Polish:
     def _step(
         self, now: _Iterate, at: Linearisation, active: np.ndarray
     ) -> tuple[Linearisation, np.ndarray, np.ndarray, np.ndarray]:
-        """Move `now`. Also returns the gap, what the full step promised, and the equations' error."""
+        """Move `now`. Also returns the gap, what a full step promised, and the error left."""
         program = self._program
         barrier = now.aim[:, None] / max(1, 2 * now.dual.shape[1])
         per_dual, per_room = 1 / now.dual, 1 / (now.price - now.dual)
@@ -202,7 +224,9 @@ class Polish:
         force = stiffness * (slack_aim - excess_aim - at.value)
         damping = (now.damping + _DAMPING_A_GAP * now.aim)[:, None, None] * self._metric
         rows = RowTerms(now.dual, stiffness, now.dual + force)
-        step = newton_step(program, self._band, at, now.costate, rows, damping, now.convexity, active)
+        step = newton_step(
+            program, self._band, at, now.costate, rows, damping, now.convexity, active
+        )
         dual_step = force - stiffness * at.rows_after(step)
         slack_step = slack_aim - now.slack - slack_rate * dual_step
         excess_step = excess_aim - now.excess + excess_rate * dual_step
@@ -239,7 +263,6 @@ class Polish:
         moving = np.minimum(_GAP_A_CHANGE * change, now.aim)
         least = 0.1 * self._effort.tolerance * np.maximum(abs(after.cost), program.least_cost)
         now.aim = np.maximum(np.maximum(share * gap, moving), least)
-        if DEBUG: self.last = f"{full[0]:.2g} {primal[0]:.2g} {dual[0]:.2g}"
         return after, gap, change, error
 
 

@@ -35,7 +35,9 @@ class Linearisation:
         self.slopes, self.bends = [], []
         for block in blocks:
             tip = rounding * row_size[:, block.columns]
-            value, slopes, bends = block.function(*points.take(block.places), *block.parameters, tip)
+            value, slopes, bends = block.function(
+                *points.take(block.places), *block.parameters, tip
+            )
             self.value[:, block.columns] = value
             self.slopes.append(slopes)
             self.bends.append(bends)
@@ -88,7 +90,11 @@ def newton_step(
     stage_bends = [*at.cost_bends, *program.dynamics_bends(at.points, costate)]
     stage_starts = np.arange(0, right.size, shape[-1]).reshape(shape[:2])
     curvature: list[Entries] = [
-        (pairs[0, :, None, None] + stage_starts[:, stages], pairs[1, :, None, None] + stage_starts[:, stages], values)
+        (
+            pairs[0, :, None, None] + stage_starts[:, stages],
+            pairs[1, :, None, None] + stage_starts[:, stages],
+            values,
+        )
         for pairs, stages, values in stage_bends
         if pairs.size
     ]

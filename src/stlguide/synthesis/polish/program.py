@@ -151,7 +151,12 @@ class Program:
                 gradient[:, stages, function.read] = weight * slopes.transpose(1, 2, 0)
                 curvature.append((function.pairs, stages, weight * bends))
         if self.maximising:  # of equally robust plans, the one with the least effort
-            weight = scale * _TIE_BREAK * self.cost_size / (len(self.times) * self.size[self.inputs] ** 2)
+            weight = (
+                scale
+                * _TIE_BREAK
+                * self.cost_size
+                / (len(self.times) * self.size[self.inputs] ** 2)
+            )
             gradient[..., self.inputs] = slopes = weight * points[..., self.inputs]
             diagonal = np.tile(np.arange(self.inputs.start, self.inputs.stop), (2, 1))
             curvature.append((diagonal, slice(None), weight[:, None, None] + 0 * slopes[..., 0]))
@@ -159,11 +164,13 @@ class Program:
 
     def hamiltonian(self, points: np.ndarray, costate: np.ndarray) -> np.ndarray:
         """To first order, what each step would add to the cost if it lasted twice as long."""
-        running = self._costs[0](*points[:, :-1].transpose(2, 0, 1), self.times[:-1], np.ones(()))[0]
+        running = self._costs[0](*points[:, :-1].transpose(2, 0, 1), self.times[:-1], np.ones(()))[
+            0
+        ]
         return self._dt * running - (costate * np.diff(points[..., : self.carried], axis=1)).sum(-1)
 
     def defects(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """By how much each stage misses where the last one leads, and the Jacobian of the latter."""
+        """By how much each stage misses where the last one leads, and that step's Jacobian."""
         signals, now = points[:, :-1, self.signals], self.times[:-1]
         after, slopes = self.dynamics.linearise(signals, now)
         if self.correction is not None:
@@ -178,7 +185,11 @@ class Program:
 
     def dynamics_bends(self, points: np.ndarray, costate: np.ndarray) -> Iterator[Bends]:
         """The curvature of `costate . defects`."""
-        signals, now, prices = points[:, :-1, self.signals], self.times[:-1], -costate[..., self.states]
+        signals, now, prices = (
+            points[:, :-1, self.signals],
+            self.times[:-1],
+            -costate[..., self.states],
+        )
         if not self.dynamics.linear:
             values = self.dynamics.curvature(signals, now, prices)
             yield self.dynamics.pairs + self.signals.start, slice(0, -1), values

@@ -1,4 +1,4 @@
-"""A proven upper bound on robustness. Reaching it ends the search; a margin above it is impossible."""
+"""A proven upper bound on robustness. Reaching it ends a search; no margin above it can be met."""
 
 from dataclasses import replace
 from itertools import combinations

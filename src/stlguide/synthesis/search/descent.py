@@ -14,8 +14,6 @@ from stlguide.synthesis.search.moves import Move, Neighbours
 _STAGES_A_ROUND = 1200  # enough to hide NumPy's overhead; more would try stale neighbours
 _RIVAL = 0.3  # a route that is worse than the best by this share gets no more effort
 _SAME_ROUTE = 0.02
-import collections
-KINDS = collections.Counter()
 
 
 @dataclass(eq=False)
@@ -33,7 +31,13 @@ class Descent:
     """
 
     def __init__(
-        self, grid: Grid, neighbours: Neighbours, effort: Effort, meter: Meter, patience: float, budget: float
+        self,
+        grid: Grid,
+        neighbours: Neighbours,
+        effort: Effort,
+        meter: Meter,
+        patience: float,
+        budget: float,
     ) -> None:
         self._grid, self._neighbours, self._effort, self._meter = grid, neighbours, effort, meter
         self._patience, self._budget = patience, budget
@@ -64,7 +68,9 @@ class Descent:
         room = max(2, _STAGES_A_ROUND // grid.steps)
         tried: list[tuple[_Route, Move]] = []
         for route in self._routes:
-            left = self._patience * max(0, 1 - self._behind(route.plan) / _RIVAL) ** 2 - route.failures
+            left = (
+                self._patience * max(0, 1 - self._behind(route.plan) / _RIVAL) ** 2 - route.failures
+            )
             share = int(np.ceil(min(left, max(room // 3, 2), room - len(tried))))
             tried += [(route, move) for move in islice(route.moves, max(share, 0))]
         if not tried:
@@ -92,11 +98,9 @@ class Descent:
         new_routes = []
         for (route, move), plan in zip(tried, plans, strict=True):
             route.failures += 0.75
-            KINDS[move.kind] += 1
             if plan.key < route.plan.key:
                 if self._gain(route.plan, plan) > 2 * self._effort.tolerance:
                     route.moves, route.failures = self._neighbours(plan), 0
-                    KINDS[move.kind + "+"] += 1
                 route.plan = plan
             elif move.new_route and self._behind(plan) < _RIVAL / 3:
                 new_routes.append(plan)
@@ -109,7 +113,9 @@ class Descent:
     def _remember(self, plans: list[Plan]) -> list[Plan]:
         """Note where the plans go. Returns those that go where none went before."""
         new = []
-        outlines = self._grid.outlines(np.array([plan.trajectory for plan in plans])) if plans else ()
+        outlines = (
+            self._grid.outlines(np.array([plan.trajectory for plan in plans])) if plans else ()
+        )
         for plan, outline in zip(plans, outlines, strict=True):
             if not self._visited or abs(np.array(self._visited) - outline).max(1).min() > DISTINCT:
                 self._visited.append(outline)
@@ -118,13 +124,18 @@ class Descent:
 
     def _cutoff(self, parent: Plan, move: Move) -> float:
         if parent.violation:
-            return parent.objective + 1.5 * parent.violation * self._grid.program.prices[0] * self._grid.cost_size
+            return (
+                parent.objective
+                + 1.5 * parent.violation * self._grid.program.prices[0] * self._grid.cost_size
+            )
         return parent.objective + 0.1 * move.new_route * abs(parent.objective)
 
     def _gain(self, old: Plan, new: Plan) -> float:
         if old.violation:
             return 0.1 * (1 - new.violation / old.violation) if old.violation < np.inf else 1
-        return (old.objective - new.objective) / max(abs(old.objective), 1e-3 * self._grid.cost_size)
+        return (old.objective - new.objective) / max(
+            abs(old.objective), 1e-3 * self._grid.cost_size
+        )
 
     def _behind(self, plan: Plan) -> float:
         """Roughly, the share by which a plan is worse than the best."""
@@ -133,15 +144,23 @@ class Descent:
             return np.inf
         if best.violation:
             return 0.05 * np.log(max(plan.violation / best.violation, 1e-3))
-        dearer = (plan.objective - best.objective) / max(abs(best.objective), 1e-3 * self._grid.cost_size)
-        return dearer if not plan.violation else max(dearer + 0.1 + 0.05 * np.log1p(plan.violation / 0.05), 0.1)
+        dearer = (plan.objective - best.objective) / max(
+            abs(best.objective), 1e-3 * self._grid.cost_size
+        )
+        return (
+            dearer
+            if not plan.violation
+            else max(dearer + 0.1 + 0.05 * np.log1p(plan.violation / 0.05), 0.1)
+        )
 
     def _tidy(self) -> None:
         """Sort the routes, and drop those that have run into a better one."""
         scene = self._grid.scene
         self._routes.sort(key=lambda route: route.plan.key)
         columns = scene.coordinates
-        paths = np.array([r.plan.trajectory[:, columns] / scene.size[columns] for r in self._routes])
+        paths = np.array(
+            [r.plan.trajectory[:, columns] / scene.size[columns] for r in self._routes]
+        )
         self._routes = [
             route
             for place, route in enumerate(self._routes)

@@ -18,8 +18,12 @@ from stlguide.synthesis.search.scheduler import ExtraMargin
 from stlguide.tunnelling import breaches
 from stlguide.verify import Run, judge, rank, replay, signals_of, simulate
 
-_FINAL = Effort(tolerance=1e-4, feasibility=1e-8, iterations=80, inside=1e-6, first_gap=0.1, price=30)
-_EXACT = Effort(tolerance=1e-7, feasibility=1e-12, iterations=80, inside=1e-5, first_gap=0.1, price=30)
+_FINAL = Effort(
+    tolerance=1e-4, feasibility=1e-8, iterations=80, inside=1e-6, first_gap=0.1, price=30
+)
+_EXACT = Effort(
+    tolerance=1e-7, feasibility=1e-12, iterations=80, inside=1e-5, first_gap=0.1, price=30
+)
 _PATIENCE, _BUDGET = 12, 400.0
 _REPAIRS, _MOST_CHORDS = 6, 63
 
@@ -42,7 +46,9 @@ class Finisher:
         self.best: Run | None = None
         self.source: tuple[Grid, Plan] | None = None
 
-    def grid(self, steps: int, dt: float, repeats: int = 1, tightening: np.ndarray | float = 0.0) -> Grid:
+    def grid(
+        self, steps: int, dt: float, repeats: int = 1, tightening: np.ndarray | float = 0.0
+    ) -> Grid:
         given, exact, ratio = self._extra_margin, self._correction, dt / self._problem.dt
 
         def extra(table: Sequence[Expr]) -> np.ndarray:
@@ -54,7 +60,15 @@ class Finisher:
             return ratio * shift, ratio * tilt
 
         correction = scaled if exact else None
-        return Grid(self._scene, steps, dt, repeats, correction=correction, extra_margin=extra, chords=self._chords)
+        return Grid(
+            self._scene,
+            steps,
+            dt,
+            repeats,
+            correction=correction,
+            extra_margin=extra,
+            chords=self._chords,
+        )
 
     def fine_grid(self, like: Grid | None = None, tightening: np.ndarray | float = 0.0) -> Grid:
         fine = self.grid(self._problem.steps, self._problem.dt, 1, tightening)
@@ -63,7 +77,7 @@ class Finisher:
         return fine
 
     def __call__(self, grid: Grid, trajectory: np.ndarray, *, shifts: bool) -> Run:
-        """Converge from a trajectory on `grid`, with `shifts` of the schedule if asked, and verify."""
+        """Converge from a trajectory on `grid`, try `shifts` of the schedule, and verify."""
         fine = grid if grid.steps == self._problem.steps else self.fine_grid(grid)
         (plan,) = fine.solve(fine.resample(trajectory, grid.times)[None], _FINAL, self._meter)
         run = self._verify(fine, plan)

@@ -20,6 +20,7 @@ from stlguide.synthesis.search.scheduler import ExtraMargin, Scheduler
 from stlguide.verify import arrivals, cost_of
 
 _HOPELESS = 1e9
+_NEAREST, _NEAR, _SCREENINGS = 16, 0.1, 4
 _OUTLINE_POINTS = 12
 DISTINCT = 0.07  # routes whose outlines are closer than this count as one
 
@@ -67,9 +68,14 @@ class Grid:
             self.form = replace(self.form, root=_snap(self.form.root, dt))
         self.scheduler = scheduler = Scheduler(problem, self.form, self.times, extra_margin, chords)
         self.program = Program(
-            problem, self.times, repeats, scheduler.pieces + scheduler.chords, scheduler.limits,
-            scene.sizes, correction,
-        )  # fmt: skip
+            problem,
+            self.times,
+            repeats,
+            scheduler.pieces + scheduler.chords,
+            scheduler.limits,
+            scene.sizes,
+            correction,
+        )
         self.cost_size = self.program.cost_size
         self.row_size = self.program.row_size[: self.program.first_fixed, None, None]
 
@@ -77,7 +83,9 @@ class Grid:
     def _band(self) -> Band:
         return Band(self.program, wide=bool(self.scheduler.chords))
 
-    def lacking(self, levels: np.ndarray, margins: np.ndarray, robustness: np.ndarray) -> np.ndarray:
+    def lacking(
+        self, levels: np.ndarray, margins: np.ndarray, robustness: np.ndarray
+    ) -> np.ndarray:
         """By how many typical sizes each constraint is below its level."""
         with np.errstate(invalid="ignore"):
             lacking = np.fmax(levels - margins, 0) / self.row_size[: len(levels)]
@@ -93,17 +101,56 @@ class Grid:
         cutoff: np.ndarray | None = None,
     ) -> list[Plan]:
         """Polish each guess under `levels`, by default those of its own best schedule."""
-        program, batch, count = self.program, len(guesses), len(self.scheduler.pieces)
         guesses = guesses.copy()
         guesses[:, 0, : len(self.problem.start)] = self.problem.start
         levels = self.scheduler(guesses).levels if levels is None else levels
+        cutoff = np.full(len(guesses), np.inf) if cutoff is None else cutoff
+        if (levels > -np.inf).sum(0).max(initial=0) <= 1.5 * _NEAREST:
+            return self._solve(guesses, levels, levels, effort, meter, cutoff)
+
+        # Of many constraints on a sample, keep the nearest and those that a plan runs into.
+        plans: dict[int, Plan] = {}
+        left, kept = np.arange(len(guesses)), self._nearest(self._room(guesses, levels))
+        for _ in range(_SCREENINGS):
+            screened = np.where(kept, levels, -np.inf)
+            found = self._solve(guesses[left], levels, screened, effort, meter, cutoff[left])
+            plans.update(zip(left.tolist(), found, strict=True))
+            room = self._room(np.array([plan.trajectory for plan in found]), levels)
+            again = ((room < 0) & ~kept).any((0, 2)) & (
+                [plan.objective for plan in found] < cutoff[left]
+            )
+            if not again.any():
+                break
+            left, levels, kept = (
+                left[again],
+                levels[:, again],
+                (kept | self._nearest(room))[:, again],
+            )
+        return list(plans.values())
+
+    @np.errstate(invalid="ignore")
+    def _room(self, trajectories: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        return (self.scheduler.margins(trajectories) - levels) / self.row_size
+
+    def _nearest(self, room: np.ndarray) -> np.ndarray:
+        return ~(room > np.maximum(np.partition(room, _NEAREST, axis=0)[_NEAREST - 1], _NEAR))
+
+    def _solve(
+        self,
+        guesses: np.ndarray,
+        schedule: np.ndarray,
+        levels: np.ndarray,
+        effort: Effort,
+        meter: Meter,
+        cutoff: np.ndarray,
+    ) -> list[Plan]:
+        program, batch, count = self.program, len(guesses), len(self.scheduler.pieces)
         inside = effort.inside * self.row_size * self.scheduler.has_inside[:, None, None]
         aimed = levels + (self.scheduler.extra + inside)
         if program.maximising:  # those rows are measured from the robustness
             aimed[: program.first_limit] -= levels[: program.first_limit].clip(min=-_HOPELESS)
         aimed[~program.reads_inputs, :, 0] = -np.inf
         aimed = np.concatenate([aimed, program.fixed_levels.repeat(batch, 1)])
-        cutoff = np.full(batch, np.inf) if cutoff is None else cutoff
         polish = Polish(program, self._band, effort, self.cost_size)
         polished = polish(guesses, aimed, self.scene.coordinates, cutoff, meter)
 
@@ -115,9 +162,17 @@ class Grid:
                 hamiltonian += weight * self.times[1] * (self.times[:-1] < when[:, None])
             violation = np.nan_to_num(violation + polished.drift + 0 * objective, nan=np.inf)
         violation[violation < 10 * effort.feasibility] = 0
-        required, pressure = levels[:count] > -np.inf, np.nan_to_num(polished.pressure[:-1])
+        required, pressure = schedule[:count] > -np.inf, np.nan_to_num(polished.pressure[:-1])
         return [
-            Plan(trajectories[b], violation[b], objective[b], robustness[b], required[:, b], pressure[:, b], hamiltonian[b])
+            Plan(
+                trajectories[b],
+                violation[b],
+                objective[b],
+                robustness[b],
+                required[:, b],
+                pressure[:, b],
+                hamiltonian[b],
+            )
             for b in range(batch)
         ]
 
@@ -149,16 +204,16 @@ class Grid:
         return not self.problem.cost and robustness * (1 + 3e-3) >= self.scene.ceiling
 
     def outlines(self, trajectories: np.ndarray) -> np.ndarray:
-        """Points at even distances along each route, so that routes compare whatever their timing."""
+        """Evenly spaced points along each route, which compare routes whatever their timing."""
         columns = self.scene.coordinates or [0]
         routes = trajectories.transpose(2, 0, 1)[columns] / self.scene.size[columns, None, None]
         routes = np.where(abs(routes) < _HOPELESS, routes, 0)
         along = np.zeros(routes.shape[1:])
         np.cumsum(np.sqrt((np.diff(routes) ** 2).sum(0)) + 1e-9, axis=1, out=along[:, 1:])
         offsets = 2 * np.arange(len(along))[:, None]
-        along = (along / along[:, -1:] + offsets).ravel()
+        shares = (along / along[:, -1:] + offsets).ravel()
         wanted = np.arange(1, _OUTLINE_POINTS + 1) / _OUTLINE_POINTS + offsets
-        return np.hstack([np.interp(wanted, along, axis.ravel()) for axis in routes])
+        return np.hstack([np.interp(wanted, shares, axis.ravel()) for axis in routes])
 
     def resample(self, trajectory: np.ndarray, times: np.ndarray) -> np.ndarray:
         """A trajectory that was sampled at `times`, on this grid."""
@@ -176,6 +231,8 @@ def _snap(node: Node, dt: float) -> Node:
     """Round windows to a coarse grid, so that none is left without a sample."""
     if node.margin is not None:
         return node
-    low, high = (dt * abs(float(np.ceil(end / dt - 0.5))) for end in (node.window.low, node.window.high))
+    low, high = (
+        dt * abs(float(np.ceil(end / dt - 0.5))) for end in (node.window.low, node.window.high)
+    )
     children = tuple(_snap(child, dt) for child in node.children)
     return replace(node, children=children, window=Window(low, high))

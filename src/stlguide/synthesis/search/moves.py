@@ -19,7 +19,6 @@ class Move:
     # A piece and stages at which to pretend that it fails, so that the schedule avoids it there.
     without: tuple[int, slice] | None = None
     new_route: bool = False
-    kind: str = ""
 
 
 class Neighbours:
@@ -38,7 +37,7 @@ class Neighbours:
                     self._obstacle |= dict.fromkeys(part.pieces(), part)
 
     def __call__(self, plan: Plan) -> Iterator[Move]:
-        yield Move(plan.trajectory, kind="same")
+        yield Move(plan.trajectory)
         pressure = plan.pressure[: len(plan.required)] * plan.required
         pressure[pressure < 0.003 * min(1, pressure.max(initial=0))] = 0
         required = plan.required
@@ -75,12 +74,16 @@ class Neighbours:
 
         # All events at once, to where every stretch values its time alike.
         unit = abs(rates) @ lengths / steps + 1e-300
-        wishes = np.exp(np.clip(-np.array([[0.1], [0.25], [0.5]]) * (rates - total[-1] / steps) / unit, -1, 1))
+        wishes = np.exp(
+            np.clip(-np.array([[0.1], [0.25], [0.5]]) * (rates - total[-1] / steps) / unit, -1, 1)
+        )
         balanced = (wishes * lengths).cumsum(1)
         balanced = np.rint(balanced[:, :-1] * steps / balanced[:, -1:])
         # Any run of events by one amount.
         first, last = np.triu_indices(len(events))
-        inside = (np.arange(len(events)) >= first[:, None]) & (np.arange(len(events)) <= last[:, None])
+        inside = (np.arange(len(events)) >= first[:, None]) & (
+            np.arange(len(events)) <= last[:, None]
+        )
         sizes = 2 ** np.arange(int(np.log2(max(steps / (24 if self._local else 6), 1))) + 1)
         shifted = events + np.r_[sizes, -sizes][:, None, None] * inside
         options = np.vstack([balanced, *shifted]).clip(1, steps)
@@ -97,7 +100,7 @@ class Neighbours:
         stages = np.arange(steps + 1)
         for option in options[self._by_weight(chance)]:
             warp = np.interp(stages, np.r_[0, option, steps + 1e-9], knots)
-            yield Move(sample_at(plan.trajectory, warp), kind="warp")
+            yield Move(sample_at(plan.trajectory, warp))
 
     def _releases(self, plan: Plan, pressure: np.ndarray, at_edges: np.ndarray) -> Iterator[Move]:
         """Meet the task another way at one binding sample, or over the whole stretch around it."""
@@ -107,7 +110,7 @@ class Neighbours:
             first, last = run_around(plan.required[piece], stage) if whole else (stage, stage)
             if whole and first == last:
                 first, last = 0, self._grid.steps
-            yield Move(plan.trajectory, (piece, slice(max(first, 1), last + 1)), kind=f"release{whole}")
+            yield Move(plan.trajectory, (piece, slice(max(first, 1), last + 1)))
 
     def _flips(self, plan: Plan, pressure: np.ndarray) -> Iterator[Move]:
         """Pass an obstacle that binds on its other side."""
@@ -115,7 +118,9 @@ class Neighbours:
         columns, stages = scene.coordinates, np.arange(grid.steps + 1)
         size = scene.size[columns]
         lengths = np.geomspace(0.02, 1.5, 24)
-        for piece in self._by_weight(pressure.sum(1) * [i in self._obstacle for i in range(len(pressure))]):
+        for piece in self._by_weight(
+            pressure.sum(1) * [i in self._obstacle for i in range(len(pressure))]
+        ):
             stage, obstacle = int(pressure[piece].argmax()), self._obstacle[piece].margin
             assert obstacle is not None
             point = np.r_[plan.trajectory[stage], grid.times[stage]]
@@ -131,9 +136,11 @@ class Neighbours:
                 continue
             push = ray[beyond.argmax(), columns] - point[columns]
             # Push the stretch of the path that lies alongside the obstacle.
-            strides = np.linalg.norm(np.diff(plan.trajectory[:, columns] / size, axis=0) * (inward != 0).any(), axis=1)
+            strides = np.linalg.norm(
+                np.diff(plan.trajectory[:, columns] / size, axis=0) * (inward != 0).any(), axis=1
+            )
             along = np.r_[0, strides.cumsum()] + 0.2 * stages / grid.steps
             share = np.clip(2 - abs(along - along[stage]) / (0.6 * lengths[beyond.argmax()]), 0, 1)
             trajectory = plan.trajectory.copy()
             trajectory[1:, columns] += share[1:, None] * push
-            yield Move(trajectory, new_route=True, kind="flip")
+            yield Move(trajectory, new_route=True)

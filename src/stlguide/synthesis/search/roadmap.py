@@ -22,11 +22,20 @@ Point = tuple[float, ...]
 def roadmaps(scene: Scene, rng: np.random.Generator, refinement: int) -> list["Roadmap"]:
     """One for each body, that is, each set of coordinates that some fixed obstacle reads."""
     coordinates = {scene.problem.system.states[axis] for axis in scene.coordinates}
-    kept = [*_always_kept(scene.form.root, scene.problem.horizon), *scene.problem.system.saturation.others]
+    kept = [
+        *_always_kept(scene.form.root, scene.problem.horizon),
+        *scene.problem.system.saturation.others,
+    ]
     reads = {margin: frozenset(names(margin)) for margin in kept}
-    bodies = [read for read in dict.fromkeys(reads.values()) if read <= coordinates and 2 <= len(read) <= 3]
+    bodies = [
+        read
+        for read in dict.fromkeys(reads.values())
+        if read <= coordinates and 2 <= len(read) <= 3
+    ]
     return [
-        Roadmap(scene, [margin for margin in kept if reads[margin] <= body], rng, _NODES * refinement)
+        Roadmap(
+            scene, [margin for margin in kept if reads[margin] <= body], rng, _NODES * refinement
+        )
         for body in bodies
         if not any(body < other for other in bodies)
     ]
@@ -44,7 +53,9 @@ def _always_kept(node: Node, horizon: float, inside: bool = False) -> Iterator[E
 class Roadmap:
     """Points are in typical sizes, along the scene's coordinates that `axes` marks."""
 
-    def __init__(self, scene: Scene, kept: list[Expr], rng: np.random.Generator, count: int) -> None:
+    def __init__(
+        self, scene: Scene, kept: list[Expr], rng: np.random.Generator, count: int
+    ) -> None:
         free = apply("min", *kept)
         self.axes = scene.axes(free)
         columns = np.array(scene.coordinates)[self.axes]
@@ -84,14 +95,18 @@ class Roadmap:
         def combined(margin: Expr) -> np.ndarray:
             if margin in holds:
                 return holds[margin]
-            return reduce(np.logical_and if margin.op == "min" else np.logical_or, map(combined, margin.args))
+            return reduce(
+                np.logical_and if margin.op == "min" else np.logical_or, map(combined, margin.args)
+            )
 
-        return combined(self._free).all(0)
+        return np.logical_and.reduce(combined(self._free))
 
     def _sight_from(self, point: Point) -> np.ndarray:
         """The distance to each node, or infinity where it is hidden."""
         visible = self._clear(np.array([point]), self._nodes, 12)
-        return np.where(visible, np.linalg.norm(self._nodes - point, axis=1), np.inf).astype(np.float32)
+        return np.where(visible, np.linalg.norm(self._nodes - point, axis=1), np.inf).astype(
+            np.float32
+        )
 
     def _distances_to(self, point: Point) -> np.ndarray:
         distances = self._sight(point)
@@ -110,7 +125,8 @@ class Roadmap:
         way = [int(total.argmin())]
         while left[way[-1]] < last_leg[way[-1]]:
             way.append(int((self._edges[way[-1]] + left).argmin()))
-        points, corners, here = np.vstack([start, self._nodes[way], end]), [], 0
+        points, here = np.vstack([start, self._nodes[way], end]), 0
+        corners: list[Point] = []
         while True:
             visible = np.flatnonzero(self._clear(points[here][None], points[here + 1 :], 24))
             here += 1 + visible.max(initial=0)

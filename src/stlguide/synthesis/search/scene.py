@@ -38,7 +38,9 @@ def smooth_form(formula: Formula) -> NormalForm:
 
 
 @lru_cache(maxsize=256)
-def _with_slopes(margins: tuple[Expr, ...], signals: tuple[str, ...], along: tuple[str, ...]) -> Tape:
+def _with_slopes(
+    margins: tuple[Expr, ...], signals: tuple[str, ...], along: tuple[str, ...]
+) -> Tape:
     slopes = gradients(margins, along)
     flat = [row.get(i, ZERO) for i in range(len(along)) for row in slopes]
     return Tape(signals, [*margins, *flat])
@@ -103,7 +105,9 @@ class Scene:
         """Which coordinates an expression reads."""
         return _reads(margin, self._names)
 
-    def slopes(self, margins: tuple[Expr, ...], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slopes(
+        self, margins: tuple[Expr, ...], points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Values (M, S) at `points` (S, n + m + 1), and slopes along the coordinates (w, M, S)."""
         tape = _with_slopes(margins, self.problem.system.signals, self._names)
         both = tape.stacked(*points.T).reshape(-1, len(margins), len(points))
@@ -116,7 +120,9 @@ class Scene:
         points = np.vstack([np.r_[self.rest, 0], points])
         dynamics = dynamics_of(problem.system, problem.dt, 1)
         slopes = dynamics.linearise(points[None, :, :-1], points[:, -1])[1][..., :count]
-        factors = np.linalg.eigvals(np.where(np.isfinite(slopes), slopes, 0).reshape(-1, count, count))
+        factors = np.linalg.eigvals(
+            np.where(np.isfinite(slopes), slopes, 0).reshape(-1, count, count)
+        )
         return np.log(np.where(abs(factors) > 0.1, factors, 0.1) + 0j) / problem.dt
 
     def repeats(self, length: float, rates: np.ndarray) -> int:
@@ -134,7 +140,9 @@ class Scene:
     def _reach(self) -> np.ndarray:
         """How far random inputs move each state in about an eighth of the horizon."""
         problem, count = self.problem, len(self.problem.start)
-        length = problem.dt * np.clip(problem.steps // 64, 1, None if problem.system.continuous else 16)
+        length = problem.dt * np.clip(
+            problem.steps // 64, 1, None if problem.system.continuous else 16
+        )
         repeats = self.repeats(length, self.natural_rates(np.zeros((0, len(self.rest) + 1))))
         stride = float(length) / repeats
         step = step_tape(problem.system, stride)
@@ -182,9 +190,19 @@ class Scene:
     def spread_over_scene(self, count: int) -> np.ndarray:
         """Random points in a box around the start and all anchors so far, with room to spare."""
         columns, points = self.coordinates, self._cloud(np.zeros(count))
-        goals = (self.anchors(node.margin).points for node in self.form.root.conditions() if node.margin and not node.held)
-        nearest = [near[np.nan_to_num(abs(near - self.rest[columns])).sum(1).argsort()[:16]] for near in goals]
-        known, room = np.vstack([self.rest[columns], *nearest]), self.size[columns] * (0.1 + 1.7 * self._rng.random((count, 1)) ** 2)
+        goals = (
+            self.anchors(node.margin).points
+            for node in self.form.root.conditions()
+            if node.margin and not node.held
+        )
+        nearest = [
+            near[np.nan_to_num(abs(near - self.rest[columns])).sum(1).argsort()[:16]]
+            for near in goals
+        ]
+        known, room = (
+            np.vstack([self.rest[columns], *nearest]),
+            self.size[columns] * (0.1 + 1.7 * self._rng.random((count, 1)) ** 2),
+        )
         low = np.maximum(np.nanmin(known, 0) - room, self.low[columns])
         high = np.minimum(np.nanmax(known, 0) + room, self.high[columns])
         points[:, columns] = low + (high - low) * self._rng.random((count, len(columns)))
@@ -206,5 +224,7 @@ class Scene:
             steepness = np.sqrt((slopes**2).sum(1))
             length = np.minimum((level - value) / steepness + 1e-3, 1) * (value < level)
             step = slopes * (length / steepness)[:, None] * size
-            points[:, columns] = (points[:, columns] + np.where(step == step, step, 0)).clip(low, high)
+            points[:, columns] = (points[:, columns] + np.where(step == step, step, 0)).clip(
+                low, high
+            )
         return best, best_value

@@ -16,8 +16,7 @@ from stlguide.stl.tree import And
 from stlguide.synthesis.polish.constraints import following
 from stlguide.synthesis.search.scene import smooth_form
 
-
-# A number, one for each of the problem's samples, or a function that gives those for each constraint.
+# A number, one for each of the problem's samples, or a function giving those for each constraint.
 ExtraMargin = float | np.ndarray | Callable[[Sequence[Expr]], np.ndarray]
 
 _OUT_OF_REACH = 1e12
@@ -52,15 +51,21 @@ class Scheduler:
             for part in node.conjuncts
             if part.margin is not None and set(names(part.margin)).isdisjoint(system.inputs)
         ]
-        curved = sorted({i for node in self._bridged for i in node.pieces() if chords and self._is_curved(i)})
+        curved = sorted(
+            {i for node in self._bridged for i in node.pieces() if chords and self._is_curved(i)}
+        )
         self.chord_pieces = curved * chords
         self.chords = tuple(
-            chord for share in np.arange(1, chords + 1) / (chords + 1) for chord in self._along(curved, share)
+            chord
+            for share in np.arange(1, chords + 1) / (chords + 1)
+            for chord in self._along(curved, share)
         )
         self._clashes = _clashes(form)
         limits = tuple(margin >= 0 for margin in system.saturation.others)
         self._limit_form = smooth_form(And(limits).always()) if limits else None
-        self.limits = tuple(p.margin for p in self._limit_form.predicates) if self._limit_form else ()
+        self.limits = (
+            tuple(p.margin for p in self._limit_form.predicates) if self._limit_form else ()
+        )
         # An equality among the limits has no inside to aim at.
         sums = [terms(piece) for piece in self.limits]
         equalities = [{term: -factor for term, factor in one.items()} in sums for one in sums]
@@ -94,7 +99,7 @@ class Scheduler:
         return Reading(self._form, margins[: len(self.pieces)], self.timeline)
 
     def __call__(self, trajectories: np.ndarray, margins: np.ndarray | None = None) -> Schedule:
-        """The best schedule of each trajectory, or that of the `margins` that it pretends to have."""
+        """The best schedule of each trajectory, or of the `margins` that it pretends to have."""
         margins = self.margins(trajectories) if margins is None else margins
         margin, count = self._problem.min_robustness, len(self.pieces)
         reading, demands = self._choose(margins)
@@ -102,7 +107,9 @@ class Scheduler:
         if self._bridged:
             steps = reading.bridges(demands, self._bridged)
             levels[:count, :, :-1][steps] = levels[:count, :, 1:][steps] = min(margin, 0)
-            levels[count : count + len(self.chords), :, :-1][steps[self.chord_pieces]] = min(margin, 0)
+            levels[count : count + len(self.chords), :, :-1][steps[self.chord_pieces]] = min(
+                margin, 0
+            )
         levels[:count][reading.required(demands) | self._arrivals(reading)] = margin
         if self._limit_form:
             limits = Reading(self._limit_form, margins[-len(self.limits) :], self.timeline)
@@ -110,7 +117,7 @@ class Scheduler:
         return Schedule(reading, demands, levels, np.fmax(margins, -np.inf))
 
     def _choose(self, margins: np.ndarray) -> tuple[Reading, dict[Node, np.ndarray]]:
-        """In `F a & G (a -> F b)`, leaving `a` looks nearer than reaching `b`, but is no way out."""
+        """In `F a & G (a -> F b)`, leaving `a` looks nearer than reaching `b`, but never helps."""
         enough = self._problem.min_robustness if self._problem.cost else np.inf
         reading = self.read(margins)
         demands = reading.demands(enough)
@@ -137,13 +144,15 @@ class Scheduler:
 
 
 def _clashes(form: NormalForm) -> list[tuple[Node, list[int]]]:
-    """Each condition that is an alternative to something temporal, with the pieces that negate it."""
+    """Each condition that is an alternative to something temporal, and the pieces negating it."""
     found = []
     for node in form.root.walk():
         for branch in node.children if node.kind == "or" and node.margin is None else ():
             if branch.margin is not None:
                 own = [form.predicates[piece] for piece in branch.pieces()]
                 negations = {(predicate.source, not predicate.negated) for predicate in own}
-                opposite = [i for i, p in enumerate(form.predicates) if (p.source, p.negated) in negations]
+                opposite = [
+                    i for i, p in enumerate(form.predicates) if (p.source, p.negated) in negations
+                ]
                 found += [(branch, opposite)] * bool(opposite)
     return found

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from stlguide.synthesis.polish.meter import Meter
 from stlguide.synthesis.search.grid import DISTINCT, Grid
 from stlguide.synthesis.search.roadmap import Roadmap, roadmaps
 from stlguide.synthesis.search.scene import Anchors
-from stlguide.synthesis.search.tours import VIA, Editor, Tour, paths, visiting_order
+from stlguide.synthesis.search.tours import VIA, Editor, Stop, Tour, paths, visiting_order
 
 _SURVIVORS, _SURVIVORS_AN_ORDER = 24, 4
 _NEGLIGIBLE = 2e-3
@@ -40,34 +41,38 @@ class Sketcher:
         self._size = scene.size[scene.coordinates]
         self._start = scene.rest[scene.coordinates] / self._size
         self._resting = paths([[]], self._start, grid.steps)
-        still = grid.scheduler.read(grid.scheduler.margins(self._trajectories(self._resting))).signals
+        still = grid.scheduler.read(
+            grid.scheduler.margins(self._trajectories(self._resting))
+        ).signals
         self._met = {node for node in still if still[node][0, 0] >= grid.problem.min_robustness}
         # What holds at the start and must go on holding, such as a list of obstacles, is mended
         # one part at a time.
         self._conditions = [
             part
             for node in grid.form.root.conditions()
-            for part in (node.children if node.kind == "and" and node.held and node in self._met else (node,))
+            for part in (
+                node.children if node.kind == "and" and node.held and node in self._met else (node,)
+            )
         ]
+        self._margins = [node.margin for node in self._conditions if node.margin]
         self._pieces = [node.pieces() for node in self._conditions]
         chords = list(enumerate(grid.scheduler.chord_pieces, len(grid.scheduler.pieces)))
         self._rows = [own + [row for row, piece in chords if piece in own] for own in self._pieces]
         bounds = np.array([scene.low, scene.high])[:, scene.coordinates] / self._size
-        self._editor = Editor(cache(self._anchors), self._start, bounds, grid.steps, int(rng.integers(2**62)))
+        self._editor = Editor(
+            cache(self._anchors), self._start, bounds, grid.steps, int(rng.integers(2**62))
+        )
         self._roadmaps: list[Roadmap] = []
         self._is_obstacle = [node.held and node in self._met for node in self._conditions]
         self.obstacles = sum(self._is_obstacle)
+        self._best: Tour = []
         self.visits = 0
 
     def _anchors(self, condition: int) -> Anchors:
-        margin = self._conditions[condition].margin
-        assert margin is not None
-        found = self._grid.scene.anchors(margin)
+        found = self._grid.scene.anchors(self._margins[condition])
         return Anchors(found.points / self._size, found.phases)
 
-    def __call__(
-        self, count: int, persistence: float = 1.0
-    ) -> np.ndarray:
+    def __call__(self, count: int, persistence: float = 1.0) -> np.ndarray:
         """Up to `count` trajectories along distinct routes, the most promising first."""
         if not len(self._start):
             return self._trajectories(self._resting)
@@ -76,7 +81,12 @@ class Sketcher:
         while True:
             best = population[0]
             self.visits = visits = len(visiting_order(best.tour))
-            patience = 2 * min(visits, 10) - 2 + min(self.obstacles // 3, 2) + 4 * (best.penalty > _GRAZING)
+            patience = (
+                2 * min(visits, 10)
+                - 2
+                + min(self.obstacles // 3, 2)
+                + 4 * (best.penalty > _GRAZING)
+            )
             if generation >= 60 * persistence or (generation and stale >= persistence * patience):
                 break
             if generation == 1:
@@ -87,7 +97,23 @@ class Sketcher:
             population = self._survivors(population + children)
             stale = 0 if population[0].score < 0.99 * best.score else stale + 1
             generation += 1
+        self._best = population[0].tour
         return self._trajectories(np.array([sketch.path for sketch in population[:count]]))
+
+    def sweeps(self, count: int) -> np.ndarray:
+        """Smooth arcs through the best tour's visits, blind to obstacles.
+
+        Where turning is dear, the polish makes more of these than of the shortest routes.
+        """
+        tour, stages = [stop for stop in self._best if stop.condition != VIA], self._grid.steps + 1
+        routes = paths([tour], self._start, stages - 1).repeat(count, 0)
+        for before, stop in pairwise([Stop(0, 0, VIA, ()), *tour]):
+            leg = routes[..., before.leave : stop.arrive + 1]
+            if leg.size:
+                length = np.linalg.norm(leg[0, :, -1] - leg[0, :, 0])
+                bulge = length * self._rng.normal(0, 0.1, (count, len(self._start), 1))
+                leg += bulge * np.sin(np.linspace(0, np.pi, leg.shape[-1]))
+        return self._trajectories(routes)
 
     def _trajectories(self, routes: np.ndarray) -> np.ndarray:
         scene = self._grid.scene
@@ -108,7 +134,9 @@ class Sketcher:
         for index in wanted:
             edges = np.diff(demands[self._conditions[index]], axis=1, prepend=False, append=False)
             which, samples = np.nonzero(edges)
-            for b, first, end in zip(which[::2], samples[::2].tolist(), samples[1::2].tolist(), strict=True):
+            for b, first, end in zip(
+                which[::2], samples[::2].tolist(), samples[1::2].tolist(), strict=True
+            ):
                 tours[b] = editor.visit(tours[b], self._resting[0], index, first, end - 1)
         tours[::4] = map(editor.tighten, tours[::4])
         tours[::2] = map(editor.retime, tours[::2])
@@ -138,7 +166,9 @@ class Sketcher:
                     stay = (editor.random.randint(1, self._grid.steps),) * 2
                 tour = editor.visit(parent.tour, parent.path, condition, *stay)
                 if self._is_obstacle[condition] and stay[0] <= 1:
-                    tour = [s._replace(condition=VIA) if s.condition == condition else s for s in tour]
+                    tour = [
+                        s._replace(condition=VIA) if s.condition == condition else s for s in tour
+                    ]
             else:
                 tour = editor.detour(parent.tour, parent.path, first, last, self._axes(condition))
             return editor.retime(tour) if chance() < 0.4 else tour
@@ -150,7 +180,7 @@ class Sketcher:
         return editor.vary(tour, parent.path) if chance() < 0.3 else tour
 
     def _axes(self, condition: int) -> np.ndarray:
-        return self._grid.scene.axes(self._conditions[condition].margin)
+        return self._grid.scene.axes(self._margins[condition])
 
     def _assess(self, tours: list[Tour]) -> list[_Sketch]:
         grid = self._grid
@@ -176,8 +206,9 @@ class Sketcher:
     def _survivors(self, sketches: list[_Sketch]) -> list[_Sketch]:
         sketches = sorted(sketches, key=lambda sketch: sketch.score)
         outlines = np.array([sketch.outline for sketch in sketches]).T.copy()
-        free, kept = np.ones(len(sketches), bool), []
-        spare, orders = [], Counter[tuple]()
+        free, orders = np.ones(len(sketches), bool), Counter[tuple]()
+        kept: list[_Sketch] = []
+        spare: list[_Sketch] = []
         while free.any() and len(kept) < _SURVIVORS:
             best = int(free.argmax())
             free &= abs(outlines - outlines[:, best, None]).max(0) > DISTINCT

@@ -30,7 +30,9 @@ def paths(tours: Sequence[Tour], start: np.ndarray, steps: int) -> np.ndarray:
     knots = np.full((len(tours), len(start), steps + 1), np.nan)
     if not knots.size:
         return knots
-    if stops := [(b, stop.arrive, stop.leave, *stop.point) for b, tour in enumerate(tours) for stop in tour]:
+    if stops := [
+        (b, stop.arrive, stop.leave, *stop.point) for b, tour in enumerate(tours) for stop in tour
+    ]:
         table = np.array(stops)
         stop, axis = np.nonzero(~np.isnan(table[:, 3:]))
         which, arrive, leave = table[stop, :3].astype(int).T
@@ -49,7 +51,14 @@ def visiting_order(tour: Tour) -> tuple:
 
 
 class Editor:
-    def __init__(self, anchors: Callable[[int], Anchors], start: np.ndarray, bounds: np.ndarray, steps: int, seed: int) -> None:
+    def __init__(
+        self,
+        anchors: Callable[[int], Anchors],
+        start: np.ndarray,
+        bounds: np.ndarray,
+        steps: int,
+        seed: int,
+    ) -> None:
         self._anchors, self._start, self._steps = anchors, tuple(start.tolist()), steps
         self._bounds = bounds
         self.random = random.Random(seed)
@@ -75,7 +84,9 @@ class Editor:
         wide = self.random.random() < 0.4
         before, after = max(first - 1, 1), min(last + 1, self._steps)
         for sample in {before, after} if wide else {max(1, self.random.randint(first, last))}:
-            via = Stop(sample, sample, VIA, tuple((path[:, sample] + push).clip(*self._bounds).tolist()))
+            via = Stop(
+                sample, sample, VIA, tuple((path[:, sample] + push).clip(*self._bounds).tolist())
+            )
             tour = self._insert(tour, via)
         return tour
 
@@ -85,7 +96,9 @@ class Editor:
         here, length, layers = np.array([self._start]), np.zeros(1), []
         for stop in tour:
             anchors = self._anchors(stop.condition)
-            options = anchors.points[:_MOST_OPTIONS] if anchors.phases is None else np.array([stop.point])
+            options = (
+                anchors.points[:_MOST_OPTIONS] if anchors.phases is None else np.array([stop.point])
+            )
             total = length + np.sqrt(np.fmax((options[:, None] - here) ** 2, 0).sum(-1))
             layers.append((options, before := total.argmin(1)))
             here, length = np.where(options == options, options, here[before]), total.min(1)
@@ -98,7 +111,7 @@ class Editor:
     def reroute(self, tour: Tour, roadmaps: list[Roadmap]) -> Tour:
         """Replace the detours by the shortest ways between the visits, at an even pace."""
         tour = [stop for stop in tour if stop.condition != VIA]
-        vias = []
+        vias: list[tuple[int, int, int, Stop]] = []
         for roadmap in roadmaps:
             axes, left = np.flatnonzero(roadmap.axes).tolist(), 0
             for (before, after), stop in zip(pairwise(self._points(tour)), tour, strict=True):
@@ -111,7 +124,9 @@ class Editor:
                     point = dict(zip(axes, corner, strict=True))
                     when = round(left + (stop.arrive - left) * distance / along[-1])
                     place = tuple(point.get(axis, math.nan) for axis in range(len(before)))
-                    vias.append((stop.arrive, 0, len(vias), self._at(Stop(0, 0, VIA, place), when, when)))
+                    vias.append(
+                        (stop.arrive, 0, len(vias), self._at(Stop(0, 0, VIA, place), when, when))
+                    )
                 left = stop.leave
         visits = [(stop.arrive, 1, place, stop) for place, stop in enumerate(tour)]
         return [entry[-1] for entry in sorted(visits + vias)]
@@ -131,7 +146,11 @@ class Editor:
             tour[i : j + 1] = rand.choice([part[::-1], part[1:] + part[:1], part[-1:] + part[:-1]])
             if rand.random() < 0.5:  # detours seldom suit the new order
                 return self.retime([s for s in tour if s.condition != VIA] or tour)
-            return self.retime(tour) if rand.random() < 0.6 else self.retime(tour, i, j, part[-1].leave)
+            return (
+                self.retime(tour)
+                if rand.random() < 0.6
+                else self.retime(tour, i, j, part[-1].leave)
+            )
         if move < 0.65:
             tour[i] = self._relocate(stop, path)
             if stop.condition != VIA and rand.random() < 0.5:
@@ -143,13 +162,17 @@ class Editor:
         shift = self._shift()
         if move < 0.87:
             tour[i] = self._at(stop, stop.arrive + shift * (rand.random() < 0.5), stop.leave)
-            tour[i] = self._at(stop, tour[i].arrive, max(tour[i].arrive, stop.leave + self._shift()))
+            tour[i] = self._at(
+                stop, tour[i].arrive, max(tour[i].arrive, stop.leave + self._shift())
+            )
         else:
             for k in range(i, max(i, j) + 1):
                 tour[k] = self._at(tour[k], tour[k].arrive + shift, tour[k].leave + shift)
         return sorted(tour)
 
-    def retime(self, tour: Tour, first: int = 0, last: int | None = None, end: int | None = None) -> Tour:
+    def retime(
+        self, tour: Tour, first: int = 0, last: int | None = None, end: int | None = None
+    ) -> Tour:
         """Keep one speed from the stop before `first` to `last`, which is left at `end`."""
         if not tour:
             return tour
@@ -171,7 +194,11 @@ class Editor:
         """Add a stop. If its time is taken, it goes just before or after."""
         for other in tour:
             if other.arrive <= stop.arrive <= other.leave:
-                free = other.arrive - 1 - (stop.leave - stop.arrive) if self.random.random() < 0.5 else other.leave + 1
+                free = (
+                    other.arrive - 1 - (stop.leave - stop.arrive)
+                    if self.random.random() < 0.5
+                    else other.leave + 1
+                )
                 if self.random.random() < 0.8:
                     stop = self._at(stop, free, free + stop.leave - stop.arrive)
                 break
@@ -183,7 +210,10 @@ class Editor:
         extra = []
         for here, there in zip(points, [*points[1:], None], strict=True):
             via = _moved(here, stop)
-            extra.append(math.dist(here, via) + (math.dist(via, there) - math.dist(here, there) if there else 0))
+            extra.append(
+                math.dist(here, via)
+                + (math.dist(via, there) - math.dist(here, there) if there else 0)
+            )
         place = extra.index(min(extra))
         return [*tour[:place], stop, *tour[place:]]
 
