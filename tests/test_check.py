@@ -46,6 +46,7 @@ def test_a_problem_file_gives_the_task_or_just_definitions(tmp_path, capsys):
     assert main(["check", path, "--problem", PAPER, "--task", "F goal"]) == 0
     (tmp_path / "spec.toml").write_text('task = "G near"\n[define]\nnear = "x < 2"')
     assert main(["check", path, "--problem", str(tmp_path / "spec.toml")]) == 1
+    assert main(["check", path, "--task", "-x<=0"]) == 0
     assert main(["check", path]) == 2
 
 
@@ -96,6 +97,12 @@ def test_pandas_frames():
         assert check("G[0,2] v <= 4", trace).robustness == 1
     with pytest.raises(InputError, match="'v'"):
         check("G v <= 4", frame.assign(v=pd.array([1, None, 2], "Int64")))
+
+
+def test_a_solution_is_a_trace(solved_example):
+    solution = solved_example("paper-a")
+    assert check(solution.problem, solution).robustness == solution.robustness
+    assert check("F goal & G norm(ux, uy) <= 1", solution)
 
 
 def test_a_problem_takes_batches_of_states():

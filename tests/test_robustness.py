@@ -9,6 +9,7 @@ from stlguide import check, parse
 from stlguide.stl.horizon import horizon_needed
 from stlguide.stl.robustness import Robustness, evaluate, lower_bound
 from stlguide.stl.timeline import Timeline
+from stlguide.stl.tree import Window
 
 
 @pytest.mark.parametrize("kind", ["grid", "recorded even", "recorded uneven"])
@@ -70,6 +71,15 @@ def test_large_batches_equal_their_traces():
     batch = evaluate(formula, {"x": x, "y": x[0]}, np.arange(300))
     singles = [evaluate(formula, {"x": row}, np.arange(300)) for row in x[::50]]
     assert batch.upper[::50].tolist() == [each.upper for each in singles]
+
+
+def test_spans_of_a_long_uneven_trace():
+    times = np.cumsum(np.random.default_rng(0).choice([0.25, 1, 7], 5000))
+    for low, high in [(0, 0), (0.5, 3), (7, 900), (1e4, 1e6)]:
+        first, last = Timeline(times).span(Window(low, high))
+        inside = times.searchsorted(times + high, "right") - 1
+        assert (first == times.searchsorted(times + low)).all()
+        assert (last == np.where(times + high > times[-1], 5000, inside)).all()
 
 
 def test_lower_bound_compiles_in_jax():

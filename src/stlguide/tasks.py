@@ -22,11 +22,11 @@ def problem_of(task: Task) -> "Problem | None":
 
 
 def read_task(
-    task: Task, definitions: Definitions | None = None, signals: Collection[str] | None = None
+    task: Task, definitions: Definitions | None = None, signals: Any = None
 ) -> tuple[Formula, tuple[str, ...]]:
     """The formula and the signals it reads. If `signals` are given, text may name no others.
 
-    The result is cached, so `signals` must be hashable.
+    The result is cached, so `signals` is a hashable collection of names.
     """
     problem = problem_of(task)
     if isinstance(task, str) and not definitions:

@@ -7,6 +7,7 @@ import argparse
 import json
 import math
 import os
+import re
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ _MOST_PARTS = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # Else argparse takes the formula in `--task -x>=0` for an option.
+    parser._negative_number_matcher = re.compile("-[^-]")
     parser.add_argument("trace", help="a CSV, TSV or Parquet file with a column t or time")
     parser.add_argument("--task", metavar="FORMULA", help='such as "G[0,5] (speed <= 2)"')
     parser.add_argument(

@@ -36,7 +36,7 @@ class Check:
 
     @property
     def satisfied(self) -> Any:
-        return _plain(self.result.satisfied)
+        return _plain(self.result.satisfied, bool)
 
     @property
     def robustness(self) -> Any:
@@ -85,7 +85,7 @@ class Check:
         shape = (*self.result.lower.shape, self.timeline.size)
         result = Verdict(*(np.asarray(values)[index] for values in vars(self.result).values()))
         signals = {name: np.broadcast_to(v, shape)[index] for name, v in self.signals.items()}
-        return replace(self, trace=replace(self.trace, signals=signals), result=result)
+        return replace(self, trace=self.trace._replace(signals=signals), result=result)
 
     def __bool__(self) -> bool:
         """Whether every trace satisfies the task, so that `assert check(...)` means something."""
@@ -115,14 +115,19 @@ def check(
     """Say whether `trace` meets `task`, which is text, a formula or a `Problem`.
 
     The trace is a CSV, TSV or Parquet file, a data frame, or a dictionary of arrays with time on
-    the last axis and any batch axes before it. For a `Problem` it may also be an array of states,
-    (..., samples, states).
+    the last axis and any batch axes before it; or a `Solution`. For a `Problem` it may also be an
+    array of states, (..., samples, states).
 
     Time is the column `t` or `time`; else give `time` (a column's name, or the stamps) or `dt`.
     `time_scale` converts it to the unit of the task's intervals. A gap in the data that the task
     reads raises `InputError`.
     """
     problem = problem_of(task)
+    if hasattr(trace, "policy") and hasattr(trace, "problem"):  # a Solution
+        from stlguide.verify import signals_of
+
+        definitions = {**trace.problem.definitions, **(definitions or {})}
+        trace = signals_of(trace.problem, trace.states, trace.inputs)
     if problem and dt is None:
         dt = problem.dt
 
@@ -132,5 +137,5 @@ def check(
     return Check(formula, read, evaluate(formula, read.signals, read.timeline), problem)
 
 
-def _plain(values: np.ndarray) -> Any:
-    return values if values.ndim else values.item()
+def _plain(values: np.ndarray, kind: type = float) -> Any:
+    return values if values.ndim else kind(values)

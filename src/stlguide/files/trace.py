@@ -2,26 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stlguide.entries import as_number, described
 from stlguide.errors import InputError, located
 from stlguide.expressions.tree import TIME
-from stlguide.files.columns import Columns, seconds_in_unit
+from stlguide.files.clocks import in_task_units
+from stlguide.files.columns import Columns
 from stlguide.stl.timeline import Timeline
 
-# Seconds from 1970 to 2001 and to 2096. A clock that starts between them gives away its unit.
-_EPOCHS = (1e9, 4e9)
 _MOST_REMEMBERED = 10_000  # time stamps
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(NamedTuple):
     timeline: Timeline
     signals: dict[str, np.ndarray]  # time on the last axis; `t` counts from the first sample
     rows: np.ndarray | None = None  # of each sample, if it came from a file
@@ -151,32 +148,11 @@ def _as_numbers(column: Any, heading: str) -> np.ndarray:
     return values
 
 
-def _in_formula_units(stamps: np.ndarray, heading: str, scale: float | None) -> np.ndarray:
-    with located("time scale"):
-        if scale is not None and not as_number(scale) > 0:
-            raise InputError(f"must be positive, not {scale:g}")
-    if stamps.dtype.kind in "mM":
-        return (stamps - stamps[0]) / np.timedelta64(1, "s") * (scale or 1)
-    if scale is None:
-        unit, start = seconds_in_unit(heading), float(stamps[0])
-        epochs = (u for u in (1e-3, 1e-6, 1e-9) if _EPOCHS[0] <= start * u < _EPOCHS[1])
-        scale = next(epochs, 1.0)
-        if unit not in (None, scale):
-            raise InputError(
-                f"the unit of the formula's intervals is ambiguous, since time is {heading!r}: "
-                f"use --time-scale {unit:g} if they are in seconds, or 1 if in the column's unit"
-            )
-    if stamps.dtype.kind in "iu":
-        stamps = stamps.astype(np.int64)
-        stamps = (stamps - stamps[0]).astype(float)  # exact, though a clock in ns has 19 digits
-    return stamps if scale == 1 else stamps * scale
-
-
 def _timeline(
     stamps: np.ndarray, heading: str, scale: float | None, rows: np.ndarray | None = None
 ) -> tuple[Timeline, np.ndarray]:
     """The timeline, and the time since its start."""
-    stamps = _in_formula_units(stamps, heading, scale)
+    stamps = in_task_units(stamps, heading, scale)
     _check_stamps(stamps, rows)
     timeline = Timeline(stamps, recorded=True)
     return timeline, timeline.times - timeline.times[0] if timeline.times[0] else timeline.times

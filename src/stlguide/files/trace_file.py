@@ -140,7 +140,6 @@ class TraceFile:
                     invalid_row_handler=on_ragged,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=["", " "],
                     strings_can_be_null=True,

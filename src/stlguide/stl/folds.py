@@ -26,6 +26,9 @@ class Pair:
     def __getitem__(self, index: Any) -> "Pair":
         return Pair(self.first[index], self.second[index])
 
+    def take(self, indices: np.ndarray, axis: int) -> "Pair":
+        return Pair(self.first.take(indices, axis), self.second.take(indices, axis))
+
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of the arrays is JAX's, else `numpy`."""
@@ -94,7 +97,10 @@ def gather(
             (fitting,) = np.nonzero((width >= covered) & (width < 2 * covered))
             for start in range(0, len(fitting), _AT_ONCE):
                 chosen = fitting[start : start + _AT_ONCE]
-                early, late = table[..., first[chosen]], table[..., last[chosen] - (covered - 1)]
+                early, late = (
+                    table.take(first[chosen], -1),
+                    table.take(last[chosen] - (covered - 1), -1),
+                )
                 result = _put(result, chosen, join(early, late))
         covered *= 2
     return result
@@ -122,5 +128,5 @@ def _put(array: Array, index: np.ndarray, values: Array) -> Array:
         )
     if not isinstance(array, np.ndarray):
         return array.at[..., index].set(values)
-    array[..., index] = values
+    array.T[index] = values.T  # faster than indexing after an ellipsis
     return array

@@ -1,6 +1,6 @@
 """Text to expressions and formulas, by precedence climbing.
 
-A parser generator would add about 0.15 s to every command, and could not say as exactly what is
+A parser generator would add its start-up to every command, and could not say as exactly what is
 wrong: the same brackets hold numbers or formulas, and a name may be either.
 """
 

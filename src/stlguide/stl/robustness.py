@@ -242,21 +242,21 @@ def evaluate(formula: Formula, signals: Mapping[str, np.ndarray], times: Any) ->
 def _judge(
     formula: Formula, signals: Mapping[str, np.ndarray], timeline: Timeline, batch: tuple[int, ...]
 ) -> tuple[np.ndarray, ...]:
-    def at_start(semantics: type[Robustness]) -> np.ndarray:
-        lower, upper = semantics(signals, timeline).bounds(formula, 1)
-        result = np.empty((2, *batch))
-        result[0], result[1] = lower[..., 0], upper[..., 0]
-        return result
-
-    signs = at_start(Robustness)
-    lower, upper = signs[0], signs[1]
+    lower, upper = _at_start(Robustness(signals, timeline), formula, batch)
     clear = abs(lower * upper) > 0
-    if not (clear.all() if batch else clear):  # the sign is in doubt only at zero and NaN
-        lost = np.isnan(signs).any(0) & (not timeline.recorded)
-        signs = at_start(Decisive)
-        signs[0], signs[1] = np.where(lost, -np.inf, signs[0]), np.where(lost, np.inf, signs[1])
-        lower, upper = plain(signs)
-    return lower, upper, signs[0] > 0, signs[1] < 0
+    if clear.all() if batch else clear:  # the sign is in doubt only at zero and NaN
+        return lower, upper, lower > 0, upper < 0
+    lost = (np.isnan(lower) | np.isnan(upper)) & (not timeline.recorded)
+    lower, upper = _at_start(Decisive(signals, timeline), formula, batch)
+    lower, upper = np.where(lost, -np.inf, lower), np.where(lost, np.inf, upper)
+    return plain(lower)[()], plain(upper)[()], lower > 0, upper < 0
+
+
+def _at_start(semantics: Robustness, formula: Formula, batch: tuple[int, ...]) -> Bounds:
+    lower, upper = semantics.bounds(formula, 1)
+    if not batch:
+        return lower[0], upper[0]
+    return np.full(batch, lower[..., 0], float), np.full(batch, upper[..., 0], float)
 
 
 def lower_bound(formula: Formula, signals: Mapping[str, Array], times: Any) -> Array:

@@ -7,7 +7,7 @@ the stamps are always concrete. An operator takes O(n log w) for windows of w sa
 import math
 from collections.abc import Callable
 from copy import copy
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -95,10 +95,23 @@ class Timeline:
             return np.minimum(first, self.size), np.minimum(last, end)
         (low, _), (shortest, longest) = self._rounded(window.low), self._rounded(window.high)
         now = self.times[samples]
-        first = np.maximum(np.searchsorted(self.times, now + low), samples)
-        last = np.searchsorted(self.times, now + longest, side="right") - 1
+        first = np.maximum(self._search(now + low), samples) if window.low else samples
+        if window.high == math.inf:
+            return first, np.full_like(samples, end)
+        last = self._search(now + longest, "right") - 1
         last[now + shortest > self.times[-1]] = end
         return first, last
+
+    def _search(self, moments: np.ndarray, side: Literal["left", "right"] = "left") -> np.ndarray:
+        """`searchsorted`. For many moments `interp` is faster, as it starts from the last found."""
+        if len(moments) < 1000:
+            return self.times.searchsorted(moments, side)
+        start, stop = self.times.searchsorted([moments.min(), moments.max()])
+        near = np.arange(max(start - 1, 0), min(stop + 1, self.size), dtype=float)
+        stamps = self.times[int(near[0]) : int(near[-1]) + 1]
+        below = np.interp(moments, stamps, near).astype(np.intp)
+        passed = np.less if side == "left" else np.less_equal
+        return below + passed(self.times[below], moments)
 
     def reach(self, window: Window, count: int) -> int:
         """How many samples the windows of the first `count` samples read."""
