@@ -124,7 +124,9 @@ def convergence_panel(record: Record, size: Size) -> Panel:
     work = np.array([step.rollouts for step in history], float)
     values = np.array([step.cost if costly else step.robustness for step in history])
     solved = np.array([step.solved for step in history])
-    panel = Panel(size, "Convergence", span(work, [0, 1], pad=0.025), span(values, pad=0.15))
+    around_last = values[-1] * np.array([0.99, 1.01])  # so that a trifling change looks like one
+    across, up = span(work, [0, 1], pad=0.025), span(values, around_last, pad=0.15)
+    panel = Panel(size, "Convergence", across, up)
     unit = "trials" if "trials" in record.figures else "rollouts"
     panel.note = f"{'cost' if costly else 'robustness'} of the best plan, against {unit}"
     panel.line(work.repeat(2)[1:], values.repeat(2)[:-1], MUTED, stroke_width=1.2)
