@@ -24,7 +24,26 @@ from stlguide.systems.system import System
 
 Array = Any
 Signals = tuple[Array, ...]
-_FUNCTIONS = array_functions(jnp)
+
+
+def _once(value: Array, angle: Array) -> Array:
+    """XLA takes sines for cheap and computes them again for each use. It never repeats a division."""
+    return value / (1 + 0 * jax.lax.stop_gradient(angle))
+
+
+@jax.custom_jvp
+def _sin(angle: Array) -> Array:
+    return _once(jnp.sin(angle), angle)
+
+
+@jax.custom_jvp
+def _cos(angle: Array) -> Array:
+    return _once(jnp.cos(angle), angle)
+
+
+_sin.defjvps(lambda change, _, angle: change * _cos(angle))
+_cos.defjvps(lambda change, _, angle: -change * _sin(angle))
+_FUNCTIONS = {**array_functions(jnp), "sin": _sin, "cos": _cos}
 
 
 @dataclass(frozen=True)

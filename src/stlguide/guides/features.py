@@ -49,8 +49,10 @@ def predicate_features(
         slope = [times(number(s), slopes.get(j, ZERO)) for j, s in enumerate(lookahead.scale)]
         leverage = apply("sqrt", reduce(plus, (times(part, part) for part in slope), number(1e-14)))
         gap, drift = target - margin, coasting - margin
-        # The input, along the gradient, that closes the gap at an even pace.
-        need = (gap * lookahead.dt * steps / wait - drift) / leverage
+        # The input, along the gradient, that closes the gap in time with the least energy.
+        share = lookahead.dt * steps / wait
+        need = (gap * share - drift) / leverage
+        need = 1.5 * share * need if lookahead.through_rates else need
         described = [
             number(1),
             _clip(gap / length, -3, 3),

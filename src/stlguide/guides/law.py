@@ -89,7 +89,7 @@ class Blueprint:
 
 @lru_cache(maxsize=32)
 def lookahead_for(system: System, dt: float, margins: tuple[Expr, ...]) -> Lookahead:
-    return Lookahead(system, dt, (*margins, *system.saturation.others))
+    return Lookahead(system, dt, margins)
 
 
 @lru_cache(maxsize=32)
@@ -110,7 +110,7 @@ def build_law(
     if isinstance(guide, Blueprint):
         law, base = _with_network(lookahead, margins, guide)
     elif not additive:
-        base = pursue(lookahead, margins)
+        base = pursue(lookahead)
 
     def corrected(inputs: Sequence[Expr]) -> tuple[Expr, ...]:
         proposed = dict(zip(system.inputs, inputs, strict=True))

@@ -33,8 +33,11 @@ class Lookahead:
 
     def __init__(self, system: System, dt: float, margins: Sequence[Expr]) -> None:
         self.system, self.dt = system, dt
-        read = set(names(*margins))
-        self._read = [index for index, name in enumerate(system.states) if name in read]
+        # The states that the task reads, and those that the task or the limits do.
+        self.coordinates, self._read = (
+            np.flatnonzero(np.isin(system.states, names(*read))).tolist()
+            for read in (margins, (*margins, *system.saturation.others))
+        )
         self.middle, self.scale = input_ranges(system)
         self.bounded = bool(np.isfinite([system.saturation.low, system.saturation.high]).all())
         self._g = gradients(system.equations, system.inputs)
@@ -44,6 +47,11 @@ class Lookahead:
         """Whether the inputs can move the states that matter in every direction at once."""
         rows = [[self._g[i].get(j, ZERO) for j in range(len(self.scale))] for i in self._read]
         return not rows or np.linalg.matrix_rank(self._typical(rows)) == len(rows)
+
+    @cached_property
+    def through_rates(self) -> bool:
+        """Whether the inputs only accelerate the states that the task reads."""
+        return not any(self._g[index] for index in self.coordinates)
 
     @cached_property
     def fewest(self) -> int:

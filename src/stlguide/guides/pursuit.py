@@ -3,32 +3,23 @@
 Funnels say how near a goal to be and not which way to go, so alone they cannot lead through a maze.
 """
 
-from collections.abc import Sequence
 from functools import reduce
 
-import numpy as np
-
 from stlguide.expressions.calculus import plus, times
-from stlguide.expressions.tree import Expr, names, number, signal
+from stlguide.expressions.tree import Expr, number, signal
 from stlguide.guides.cues import cue
 from stlguide.guides.features import resting_inputs
 from stlguide.guides.lookahead import Lookahead
-from stlguide.systems.system import System
 
 
-def coordinates(system: System, margins: Sequence[Expr]) -> list[int]:
-    """The states that a path is drawn in."""
-    return np.flatnonzero(np.isin(system.states, names(*margins))).tolist()
-
-
-def pursue(lookahead: Lookahead, margins: Sequence[Expr]) -> list[Expr]:
+def pursue(lookahead: Lookahead) -> list[Expr]:
     """The inputs that close a share of the way to the cue "path" within one look-ahead.
 
     The cue "pursuit" holds 1 if there is a path (else 0), and that share.
     """
     system = lookahead.system
     inputs = [*map(number, resting_inputs(system))]
-    here = [signal(system.states[index]) for index in coordinates(system, margins)]
+    here = [signal(system.states[index]) for index in lookahead.coordinates]
     lines = lookahead.linearise(here, inputs, number(1) if lookahead.direct else cue("ahead", 0))
     misses = [
         cue("pursuit", 1) * (cue("path", row) - x) - (coasting - x)

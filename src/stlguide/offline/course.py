@@ -29,7 +29,7 @@ _STEPS = 50  # a feedback law learnt on this few steps serves finer ones as well
 _MOST_LEGS = 3
 _EARLIEST = 0.3  # of the horizon: the earliest last due time
 _AHEAD = 0.06  # of the horizon
-_STEEPNESS = 300  # of the default penalty, in typical costs for a typical margin and horizon
+_STEEPNESS = 120  # of the default penalty, in typical costs for a typical margin and horizon
 
 
 class Exercises(NamedTuple):
@@ -63,7 +63,9 @@ class Course:
         self.guided = Loop(
             self.system, self.dt, build_law(self.system, self.dt, margins, "ppc", False)
         )
-        law = build_law(self.system, self.dt, margins, self.blueprint, recipe.design == "paper")
+        # Through a look-ahead, PPC's corrections make gradients noisy: the network does better alone.
+        alone = recipe.design == "paper" or not self.lookahead.direct
+        law = build_law(self.system, self.dt, margins, self.blueprint, alone)
         self.learnt = Loop(self.system, self.dt, law)
 
     def starts(self, count: int, random: np.random.Generator) -> np.ndarray:
@@ -84,7 +86,8 @@ class Course:
         legs = random.integers(1, max(most, 1) + 1, batch)
         last_due = self.steps * np.minimum(random.uniform(_EARLIEST, 1.1, batch) ** (1 / legs), 1)
         order = random.random((len(draw.goals), batch)).argsort(0)
-        begin = np.zeros((batch, 1))
+        # A system that cannot set off at once needs a ramp that starts flat.
+        begin, sag = np.zeros((batch, 1)), float(not self.lookahead.direct)
         for leg in range(most):
             is_last = leg == legs - 1
             share = (leg + 1 + random.uniform(-0.3, 0.3, batch) * ~is_last) / legs
@@ -93,7 +96,8 @@ class Course:
             until = due + np.round(stay)[:, None]
             goal = (draw.goals[order[leg], :, lanes].T & (leg < legs))[..., None]
             required |= goal & (samples >= due) & (samples <= until)
-            ramp = np.maximum(behind, 0) * (due - samples) / (due - begin)
+            phase = (samples - begin) / (due - begin)
+            ramp = np.maximum(behind, 0) * (1 - phase) * (1 + sag * phase)
             deficit = np.where(goal & (samples >= begin) & (samples < due), ramp, deficit)
             begin = until
 

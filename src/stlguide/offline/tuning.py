@@ -56,7 +56,7 @@ def tuning(course: Course, typical_cost: float, seed: int) -> Descent:
         known = jax.lax.stop_gradient(values)
         share = jnp.where(known == known.min(0), 1, X.get("lose", _LOSING_ROUTES))
         # Relative, so that a cheap problem matters as much as a dear one.
-        return (share * values / (abs(known) + 0.1 * typical_cost)).sum()
+        return (share * values / (abs(known) + X.get("floor", 0.02) * typical_cost)).sum()
 
     steps = course.recipe.tuning_steps
     return Descent("tuning", steps, adam(X.get("lr", 2e-3), steps), loss, draw)

@@ -40,12 +40,21 @@ class Candidate:
             funnels = self.written.replace_in(funnels, shape.lift)
         return funnels, [self._path(delays) for delays in shape.delays]
 
-    def adapted(self, trial: "Trial", level: float) -> tuple["Candidate", np.ndarray]:
-        """A candidate with the schedule and margins of one of this one's trials; its parameters."""
+    def adapted(self, trial: "Trial", level: float, small: float) -> tuple["Candidate", np.ndarray]:
+        """A candidate with the schedule and margins of one of this one's trials; its parameters.
+
+        If the trial fell short by a `small` amount, the funnels are lifted to make up for it.
+        """
         outline = Outline.read_off(self.outline.table, trial.margins, level)
         path = self._path(self._delays(trial.parameters[None])[0])
         parameters = trial.parameters.copy()
         parameters[DELAYS] = 0
+        for place, missing in (
+            (LIFT_TO_REACH, level - trial.robustness),
+            (LIFT_TO_KEEP, max(trial.broken, level - trial.robustness)),
+        ):
+            if 0 < missing < small:
+                parameters[place] = np.log(np.exp(parameters[place]) + 1.5 * missing)
         return replace(self, outline=outline, written=None, path=path), parameters
 
     def _delays(self, parameters: np.ndarray) -> np.ndarray:
@@ -63,7 +72,7 @@ class Trial:
     parameters: np.ndarray
     cost: float  # minus the robustness, if the problem has no cost
     robustness: float
-    broken: float  # the sum over the limits on states of how far each is broken
+    broken: float  # how far limits on states, and conditions between samples, are broken
     margins: np.ndarray  # (predicates, samples)
     inputs: np.ndarray  # (steps, m)
 

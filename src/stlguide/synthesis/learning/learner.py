@@ -185,7 +185,9 @@ class Learner:
         if best is racer.adapted_to or not np.isfinite(best.cost):
             return []
         racer.adapted_to = best
-        candidate, parameters = best.candidate.adapted(best, self.objective.level(best))
+        candidate, parameters = best.candidate.adapted(
+            best, self.objective.level(best), X.get("small", 0.03) * self.objective.length
+        )
         return [(candidate, parameters[None])]
 
     def _improve(self, racer: _Racer, trials: list[Trial]) -> None:

@@ -8,6 +8,7 @@ from stlguide.expressions.tape import Tape
 from stlguide.funnels.table import PredicateTable
 from stlguide.synthesis.learning import X
 from stlguide.synthesis.learning.candidate import Trial
+from stlguide.tunnelling import breaches
 from stlguide.verify import cost_of, signals_of
 
 _CUBIC_WEIGHTS = (200, 5000)  # the paper's, first and last
@@ -24,7 +25,7 @@ class Objective:
         # Margin beyond the required, which a rollout in float32 needs for its replay to pass.
         self.safety = _FLOAT32_ERROR * self.length
         self.least_lift = 2 * self.safety
-        self._typical_cost = 1.0
+        self._typical_cost, self._least_cost = 1.0, np.inf
 
     def score(self, states: np.ndarray, inputs: np.ndarray) -> tuple[Sequence, ...]:
         """Each rollout's cost, robustness, broken limits and margins; the worst if not finite."""
@@ -36,12 +37,18 @@ class Objective:
             slacks = self._limits.stacked(*signals.values()).min(-1)
             broken = np.maximum(-slacks, 0).sum(0)
             failed = ~np.isfinite(states.sum((1, 2)) + inputs.sum((1, 2)) + broken) | np.isnan(cost)
-        return (
-            np.where(failed, np.inf, cost).tolist(),
-            np.where(failed, -np.inf, robustness).tolist(),
-            np.where(failed, np.inf, broken).tolist(),
-            list(margins.swapaxes(0, 1)),
-        )
+        cost, broken = np.where(failed, np.inf, [cost, broken])
+        robustness = np.where(failed, -np.inf, robustness)
+
+        # Looking between samples is slow, so it is kept for rollouts that would be the best yet.
+        solved = (robustness >= self.problem.min_robustness + self.safety) & (broken == 0)
+        for lane in np.flatnonzero(solved)[cost[solved].argsort()]:
+            if cost[lane] < self._least_cost:
+                own = list(signals_of(self.problem, states[lane], inputs[lane]).values())
+                found = breaches(self.problem, states[lane], inputs[lane], own)
+                broken[lane] = sum(breach.depths.max() for breach in found)
+                self._least_cost = self._least_cost if found else cost[lane]
+        return cost.tolist(), robustness.tolist(), broken.tolist(), list(margins.swapaxes(0, 1))
 
     def calibrate(self, trials: Sequence[Trial]) -> None:
         """Scale the penalty to the costs of the first rollouts."""

@@ -12,7 +12,7 @@ from stlguide.synthesis.learning.candidate import Candidate, Group, Trial
 from stlguide.synthesis.learning.objective import Objective
 from stlguide.synthesis.learning.settings import Settings
 from stlguide.synthesis.learning.steering import Steering
-from stlguide.verify import Run
+from stlguide.verify import Run, signals_of
 
 # The sketcher runs the model for a few steps, this many times, to learn the sizes of the states.
 SKETCH_ROLLOUTS = 16
@@ -36,7 +36,8 @@ class Opening:
         """Candidates from earlier `runs`, and from meeting every goal as late as the task allows."""
         groups = []
         for run in runs:
-            margins = self._objective.score(run.states[None], run.inputs[None])[3][0]
+            signals = signals_of(self._problem, run.states, run.inputs)
+            margins = self._objective.table.tape.stacked(*signals.values())
             seeded = Candidate(self._outline(margins), inputs=run.inputs)
             groups += [self._group(seeded, depth=d, straightness=0, ahead=0) for d in (1, 1.5)]
 
@@ -104,4 +105,6 @@ class Opening:
         row[[at.DEPTH, at.AHEAD]] = np.log([max(depth, self._depth), steps])
         row[[at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = np.log(lift)
         row[at.STRAIGHTNESS], row[at.DELAYS] = straightness, delay
+        # A system that cannot set off at once needs a ramp that starts flat.
+        row[at.SAG] = straightness * (not lookahead.direct)
         return candidate, row[None]

@@ -14,7 +14,6 @@ from stlguide.funnels.table import PredicateTable
 from stlguide.guides.cues import Cues, funnel_cues
 from stlguide.guides.guide import Guide
 from stlguide.guides.law import build_law, lookahead_for
-from stlguide.guides.pursuit import coordinates
 
 GuideChoice = str | PathLike[str] | Guide
 
@@ -50,7 +49,7 @@ class Steering:
                 guide.blueprint.routes,
             )
             self.law = build_law(problem.system, problem.dt, margins, guide.blueprint, additive)
-        self._count, self._coordinates = len(margins), coordinates(problem.system, margins)
+        self._count = len(margins)
         self.lookahead = lookahead_for(problem.system, problem.dt, margins)
 
     def cues(self, funnels: Funnels, lanes: Lanes) -> Cues:
@@ -60,9 +59,9 @@ class Steering:
         # Closing the whole way in a single step would cancel the feedforward.
         share = np.minimum(1 / lanes.ahead, 1) if lookahead.direct else np.ones(len(ahead))
         if "path" in wanted:
-            path = np.zeros((len(self._coordinates), len(ahead), problem.steps + 1), np.float32)
+            path = np.zeros((len(lookahead.coordinates), len(ahead), problem.steps + 1), np.float32)
             for lane in np.flatnonzero(pursued):
-                path[:, lane] = points = lanes.paths[lane][self._coordinates]
+                path[:, lane] = points = lanes.paths[lane][lookahead.coordinates]
                 path[:, lane, 1:] += (1 / share[lane] - 1) * np.diff(points)
         own = {
             "feedforward": lanes.feedforward,
