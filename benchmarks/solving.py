@@ -156,7 +156,8 @@ def replan(args, pool):
             states, inputs = solution.states[: now + 1].copy(), solution.inputs[:now]
             states[-1] += rng.normal(0, 0.02, 2)
             pushed.append(timed(stlguide.replan, solution, states, inputs))
-            task = f"F[0,{rng.uniform(8, 9):.1f}] G[0,{rng.uniform(0, 1):.1f}] goal & G (!rock & !pond)"
+            deadline, stay = rng.uniform(8, 9), rng.uniform(0, 1)
+            task = f"F[0,{deadline:.1f}] G[0,{stay:.1f}] goal & G (!rock & !pond)"
             changed.append(
                 timed(stlguide.replan, solution, solution.states[: now + 1], inputs, task)
             )

@@ -1,7 +1,7 @@
 """The default method: sketch routes, search schedules on a coarse grid, polish, verify."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -155,40 +155,43 @@ class Planner:
     def _explore(self, refinement: int, start: int) -> tuple[Grid, list[Plan], bool]:
         """The best plan of each route on a coarse grid, and whether there was little to choose."""
         grid = self.finisher.grid(*coarse_grid(self.scene, refinement))
-        sketcher = Sketcher(self._raised(grid, start), self._rng, self.meter)
+        raised = self._raised(grid, start)
+        sketcher = Sketcher(raised, self._rng, self.meter)
         guesses = sketcher(_MOST_SKETCHES, refinement * self._stages.sketches)
         wanted = _SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
         sweeps = sketcher.sweeps(min(sketcher.obstacles // _FEW_OBSTACLES * 2, _MOST_SKETCHES // 2))
         guesses = np.r_[guesses[: min(wanted * refinement, _MOST_SKETCHES - len(sweeps))], sweeps]
-        linear = grid.program.dynamics.linear
+        linear, count = grid.program.dynamics.linear, len(self.problem.start)
         if start and not linear:  # the same route can be driven in more than one way
-            guesses = np.resize(
-                guesses, (max(len(guesses), 2 * _SKETCHES_A_VISIT), *guesses.shape[1:])
-            )
-            guesses[1::2, :, len(self.problem.start) :] = self.scene.random_inputs(
-                len(guesses) // 2, 1
-            )
-        plans, before = grid.solve(guesses, _ROUGH, self.meter), self.meter.polished
-        neighbours = Neighbours(grid, self._rng, local=False)
-        patience, budget = _PATIENCE * self._stages.moves, _DESCENT_BUDGET * refinement
-        for plans in Descent(grid, neighbours, _ROUGH, self.meter, patience, budget)(plans):  # noqa: B020
+            batch = max(len(guesses), 2 * _SKETCHES_A_VISIT)
+            guesses = np.resize(guesses, (batch, *guesses.shape[1:]))
+            guesses[1::2, :, count:] = self.scene.random_inputs(batch // 2, 1)
+
+        before = self.meter.polished + len(guesses)
+        if raised is not grid:
+            *_, plans = self._descent(raised, guesses, refinement)
+            guesses = np.array([plan.trajectory for plan in plans[:_SKETCHES_A_VISIT]])
+        for plans in self._descent(grid, guesses, refinement):
             self._unfinished, best = (grid, plans[0]), plans[0]
             if self.finisher.best is None:
                 cost = float(best.objective) if self.problem.cost else 0.0
                 self._report("searching", cost, float(best.robustness), False)
-        few_choices = (
-            sketcher.visits <= 1
-            and sketcher.obstacles < _FEW_OBSTACLES
-            and self.meter.polished - before < _PATIENCE
-        )
-        return (
-            grid,
-            plans,
-            few_choices and linear and not neighbours.moving and bool(self.problem.cost),
-        )
+        plain = linear and self.problem.cost is not None and not self.scene.moves
+        plain &= sketcher.visits <= 1 and sketcher.obstacles < _FEW_OBSTACLES
+        return grid, plans, plain and self.meter.polished - before < _PATIENCE
+
+    def _descent(self, grid: Grid, guesses: np.ndarray, refinement: int) -> Iterator[list[Plan]]:
+        neighbours = Neighbours(grid, self._rng, local=False)
+        patience, budget = _PATIENCE * self._stages.moves, _DESCENT_BUDGET * refinement
+        plans = grid.solve(guesses, _ROUGH, self.meter)
+        return Descent(grid, neighbours, _ROUGH, self.meter, patience, budget)(plans)
 
     def _raised(self, grid: Grid, start: int) -> Grid:
-        """For more robustness than the best so far, routes must be sketched with a wider berth."""
+        """The problem of finding more robustness than the best so far.
+
+        Its routes keep a wider berth, and its violation falls with each bottleneck that is eased,
+        where the robustness moves only with the last.
+        """
         best = self.finisher.best
         if self.problem.cost or not (best and best.solved):
             return grid

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stlguide.expressions.tree import TIME, names
 from stlguide.stl.normal import Node
 from stlguide.synthesis.search.grid import Grid, Plan, sample_at
 from stlguide.synthesis.search.sketch import run_around
@@ -25,7 +24,6 @@ class Neighbours:
     def __init__(self, grid: Grid, rng: np.random.Generator, *, local: bool) -> None:
         """If `local`, only shifts in time that the multipliers say will pay."""
         self._grid, self._rng, self._local = grid, rng, local
-        self.moving = TIME in names(*grid.scheduler.pieces, *grid.problem.system.equations)
         self._optional = np.zeros(len(grid.scheduler.pieces), bool)
         self._obstacle: dict[int, Node] = {}
         for node in grid.form.root.walk():
@@ -49,6 +47,8 @@ class Neighbours:
         streams = [self._warps(plan, at_edges.max(0, initial=0))] * 3
         if not self._local:
             streams += [self._releases(plan, pressure, at_edges), self._flips(plan, pressure)]
+            if not self._grid.problem.system.continuous:
+                streams += [self._splices(plan, at_edges)] * 2
         while streams:
             for stream in list(streams):
                 if (move := next(stream, None)) is None:
@@ -93,7 +93,7 @@ class Neighbours:
         distance = abs(options - events).max(1)
         worthwhile = gain > (1e-3 if self._local else 1e-4) * abs(plan.objective)
         # The multipliers miss what moves, and the jumps of a coarse grid.
-        blind = self.moving or (len(events) > 1 and not self._local)
+        blind = self._grid.scene.moves or (len(events) > 1 and not self._local)
         chance = np.where(worthwhile, 1.0, 0.2 * blind) * (distance > 0)
         chance *= np.maximum(distance, 1) ** (0.5 if self._local else -1.0)
         chance[: len(balanced)] *= 100 * worthwhile[: len(balanced)]
@@ -101,6 +101,20 @@ class Neighbours:
         for option in options[self._by_weight(chance)]:
             warp = np.interp(stages, np.r_[0, option, steps + 1e-9], knots)
             yield Move(sample_at(plan.trajectory, warp))
+
+    def _splices(self, plan: Plan, at_edges: np.ndarray) -> Iterator[Move]:
+        """Drop one sample and repeat another. Unlike a warp, this leaves the rest where they are."""
+        binding = (at_edges[self._optional] > 0).any(0)
+        near = np.convolve(binding, [1, 1, 1], "same") > 0
+        coordinates = plan.trajectory[:, self._grid.scene.coordinates]
+        speed = np.linalg.norm(np.gradient(coordinates, axis=0), axis=1)
+        slow = 1 / (speed + 0.2 * speed.mean() + 1e-12) ** 2
+        weights = np.outer(near, slow) + np.outer(slow, near)
+        weights[0] = weights[np.diag_indices(len(near))] = 0
+        for place in self._by_weight(weights):
+            counts = np.ones(len(near), int)
+            counts[list(divmod(place, len(near)))] = 0, 2
+            yield Move(plan.trajectory.repeat(counts, 0))
 
     def _releases(self, plan: Plan, pressure: np.ndarray, at_edges: np.ndarray) -> Iterator[Move]:
         """Meet the task another way at one binding sample, or over the whole stretch around it."""

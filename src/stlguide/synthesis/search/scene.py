@@ -64,6 +64,7 @@ class Scene:
         self.form = smooth_form(self.task)
         self._pieces = tuple(predicate.margin for predicate in self.form.predicates)
         read = set(names(*self._pieces))
+        self.moves = TIME in read or TIME in names(*system.equations)
         self.coordinates = [i for i, name in enumerate(system.states) if name in read]
         self._names = tuple(system.states[i] for i in self.coordinates)
         self.low, self.high = np.array(list(signal_ranges(system).values())).T
