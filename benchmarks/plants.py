@@ -9,6 +9,7 @@ import numpy as np
 from mismatches import KINDS, example, mismatched
 
 import stlguide
+from stlguide.synthesis.planner import refine
 
 BEST_KNOWN = {"paper-b": 2.13321, "unicycle": 8.62932}  # by IPOPT on the plant's own equations
 MODELS = ("paper-b", "unicycle", "crossing", "respond", "pendulum", "stlpy-either-or")
@@ -20,7 +21,7 @@ HEADER = (
 )
 
 
-def learn(name, plant_text, best, seed, referee, **options):
+def learn(name, plant_text, best, seed, referee, reference=False, **options):
     """Trials until the task is met, trials until within 2%, cost over the best, and seconds."""
     plant = stlguide.ModelPlant(stlguide.loads(plant_text))
     solution = stlguide.solve(stlguide.loads(example(name)), plant=plant, seed=seed, **options)
@@ -30,6 +31,9 @@ def learn(name, plant_text, best, seed, referee, **options):
             path.write_text(plant_text)
             verdict = referee.Problem(path).judge(solution.inputs)
         assert verdict["solved"] and np.isclose(verdict["cost"], solution.cost), verdict
+    if solution.solved:  # knowing the equations may improve on the route that was found, too
+        known = refine(stlguide.loads(plant_text), solution.states, solution.inputs)
+        best = min(best, known.cost) if known.solved and not reference else best
     solved = [step for step in solution.history if step.solved]
     met = min((step.rollouts for step in solved), default=np.inf)
     near = min((step.rollouts for step in solved if step.cost <= 1.02 * best), default=np.inf)
@@ -72,7 +76,9 @@ def main():
     options = {"method": "pi2"} if args.no_model else {}
     for name in ["paper-b"] if args.no_model else BEST_KNOWN:
         text, best = example(f"{name}-real"), BEST_KNOWN[name]
-        results = [learn(name, text, best, s, args.referee, **options) for s in range(args.seeds)]
+        results = [
+            learn(name, text, best, s, args.referee, True, **options) for s in range(args.seeds)
+        ]
         show(name, f"{name}-real", results)
     for name in () if args.no_model or not args.plants else MODELS:
         results = []

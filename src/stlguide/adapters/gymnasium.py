@@ -51,7 +51,7 @@ class GymnasiumPlant:
         if not np.allclose(problem.start, self.start, atol=1e-6):
             raise InputError(
                 f"the problem starts at {problem.start}, but resetting the environment with seed "
-                f"{self._seed} gives {self.start}: use dataclasses.replace(problem, start=plant.start)"
+                f"{self._seed} gives {self.start}: use problem.replace(start=plant.start)"
             )
         dt = getattr(env.unwrapped, "dt", getattr(env.unwrapped, "tau", problem.dt))
         self._repeats, self._last_time = substeps(problem, dt), problem.horizon - 1.5 * problem.dt

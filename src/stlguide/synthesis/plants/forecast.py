@@ -16,6 +16,7 @@ _WRONG_GAIN = 0.1
 _WOBBLE = 0.05  # of each input's scale
 _WOBBLE_KNOTS = 16
 _NOISY_RUNS = 200
+_NOISE_SAFETY = 1.2  # noise blurs the learned model too
 _CONVERGED = 1e-5
 
 
@@ -40,7 +41,7 @@ class Forecast:
             return 0.0
         noise = self._residual.noise
         pushes = noise[random.integers(len(noise), size=(_NOISY_RUNS, self._problem.steps))]
-        return float(np.quantile(self._lost(self._policy, pushes), 0.99))
+        return _NOISE_SAFETY * float(np.quantile(self._lost(self._policy, pushes), 0.99))
 
     def wobbling(
         self, spare: float, random: np.random.Generator
@@ -93,7 +94,7 @@ class Forecast:
 
 
 def attainable(problem: Problem, plan: Run, residual: Residual | None) -> Run:
-    """`plan`; or if a polish that did not converge left it disobeying the model, its tracked run."""
+    """`plan`, or its tracked run if a polish that did not converge left it off the model."""
     if residual is None or not np.isfinite(plan.cost):
         return plan
     step = step_tape(problem.system, problem.dt)

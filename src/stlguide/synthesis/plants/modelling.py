@@ -1,178 +1,181 @@
 """The default on a plant: plan on the model, try the plan, correct the model, and plan again."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from stlguide.expressions.tree import names
 from stlguide.problem import Problem
-from stlguide.stl.tree import margins
 from stlguide.synthesis.planner import plan, refine, routes
 from stlguide.synthesis.plants.forecast import Forecast, attainable
+from stlguide.synthesis.plants.ground import on_new_ground, other_routes
 from stlguide.synthesis.plants.journal import Journal
 from stlguide.synthesis.plants.residual import Residual, learn
 from stlguide.synthesis.plants.trials import Trial
 from stlguide.verify import Run, rank
 
-V = os.environ.get("PLV")
-
 _LEAST_MARGIN = 1e-7
 _SETTLED = 1e-3  # a forecast gain below this share of the objective is not worth a trial
-_NEW_GROUND = 0.12  # a plan this share of the scene away from every trial is on new ground
-# Another route is tried if it is forecast within this share of the best, or within the share by
+# Another route is tried if its forecast is within this share of the best, or within the share by
 # which the model misjudged the cost, if that is less.
 _MOST_DOUBT = 0.3
 _MOST_DETOURS = 3
+_SURPRISE = 0.1  # a result this share off its forecast calls for a new search over routes
 _TRIALS_TO_SETTLE = 6
+_FAILURES_FORESEEN = 3  # after so many failures that the model foretold, the task is beyond reach
 
 
 class ModelLearner:
-    """Each plan keeps an extra margin as wide as the last forecast was wrong."""
+    """Each plan keeps an extra margin that follows how wrong the last forecast was."""
 
     def __init__(self, problem: Problem, journal: Journal, seed: int) -> None:
-        self.problem, self.journal, self._seed = problem, journal, seed
+        self._problem, self._journal, self._seed = problem, journal, seed
+        self._rank = partial(rank, problem)
         self._residual: Residual | None = None
-        self._margins: list[float] = []  # the extra margin of each trial
-        self._noise_margin = 0.0
-        self._detours = self._searches = 0
-        self._rivals: list[Run] = []  # plans along other routes
+        self._best = self._nominal = _finite(problem, plan(problem, seed))
+        # Plans along other routes, each with how much worse than the best it looked.
+        self._rivals: list[tuple[float, Run]] = []
+        self._model_rivals: list[tuple[float, Run]] | None = None
+        self._as_forecast = False  # whether the last trial turned out as planned
+        self._caution = Forecast(problem, self._best).margin_for_wrong_gains()
+        self._margin, self._noise_margin = self._caution, 0.0
+        self._kept: list[float] = []  # the extra margin of each trial
+        self._detour_trials: list[Trial] = []
+        self._searches = self._foreseen = 0
+
+    @property
+    def hopeless(self) -> bool:
+        return self._foreseen >= _FAILURES_FORESEEN
 
     def work(self, budget: int) -> Iterator[None]:
         """Run trials, yielding after each, until they settle or `budget` are done."""
-        problem, journal = self.problem, self.journal
-        self._nominal = best = _finite(problem, plan(problem, self._seed))
-        caution = wanted = Forecast(problem, best).margin_for_wrong_gains()
-
-        while (number := len(journal.trials)) < budget:
-            random = np.random.default_rng([self._seed, number])
-            best, margin = self._refined(best, wanted)
-            tried, kept = best, margin
-            if budget - number > _TRIALS_TO_SETTLE and (detour := self._detour(best)):
-                tried, kept = self._refined(detour, caution)
-            elif self._settled(best):
+        while (left := budget - len(self._journal.trials)) and not self.hopeless:
+            random = np.random.default_rng([self._seed, len(self._journal.trials)])
+            tried, margin = self._best, self._margin = self._refined(self._best, self._margin)
+            if left > _TRIALS_TO_SETTLE and (detour := self._detour()):
+                tried, margin = self._refined(detour, max(self._caution, self._noise_margin))
+            elif self._settled():
                 # The model is now at its best, and may favour a route that it missed before.
                 if self._residual:
-                    best = self._searched(best, wanted)
-                if self._settled(best):
+                    self._search(thorough=True)
+                if self._settled():
                     return
-                wanted = max(wanted, caution / 2)
-                tried, kept = best, margin = self._refined(best, wanted)
-            forecast = Forecast(problem, tried, self._residual)
-            # A wobble reveals the residual's slopes, which the optimum depends on.
-            spare = max(kept - self._noise_margin, 0.0) / 2 if self._residual else 0.0
-            policy, expected = forecast.wobbling(spare if number < budget - 1 else 0.0, random)
-            on_new_ground = self._is_new(tried)
-            self._margins.append(kept)
-            (trial,) = journal.run([policy])
-            yield
-            if not trial.steps or number == budget - 1:
-                continue
+                tried, margin = self._best, self._margin = self._refined(self._best, self._margin)
 
-            self._learn()
-            error = forecast.error(expected, trial.run)
-            self._noise_margin = Forecast(problem, best, self._residual).margin_for_noise(random)
-            if V:
-                print(
-                    "   ",
-                    f"margin {kept:.2g} error {error:.2g} noise {self._noise_margin:.2g} plan {tried.cost:.4f} {tried.robustness:.4f} {tried.solved} new {on_new_ground}",
-                    trial.run.solved,
-                    round(trial.run.cost, 4),
-                    self._residual and [f and len(f.centres) for f in self._residual.fits],
-                    [round(r.cost, 3) for r in self._rivals],
-                )
-            if self._residual is None:
-                wanted = 0.0
-                continue
-            if tried is best and not trial.ending:
-                # Most of an error on new ground is explained by the trial that showed it.
-                wanted = max((0.25 if on_new_ground else 2) * error, 0.1 * margin)
-            wanted = max(wanted, self._noise_margin)
-            if on_new_ground or not best.solved:
-                best = self._searched(best, wanted)
-                if self._is_new(best):
-                    wanted = max(wanted, caution / 2)
+            forecast = Forecast(self._problem, tried, self._residual)
+            unfamiliar = self._new(tried)
+            # A wobble reveals the residual's slopes, which the optimum depends on.
+            spare = max(margin - self._noise_margin, 0.0) / 2
+            policy, expected = forecast.wobbling(spare * bool(self._residual and left > 1), random)
+            self._kept.append(margin)
+            (trial,) = self._journal.run([policy])
+            if tried is not self._best:
+                self._detour_trials.append(trial)
+            yield
+            if trial.steps and left > 1:
+                self._learn(random)
+                if tried is self._best and not trial.ending:
+                    self._adjust_margin(forecast.error(expected, trial.run), unfamiliar)
+                surprise = abs(self._value(trial.run) / (self._value(tried) or 1.0) - 1)
+                self._as_forecast = trial.run.solved and surprise < _SETTLED
+                if self._residual and (unfamiliar or surprise > _SURPRISE or not tried.solved):
+                    self._search()
 
     def eligible(self) -> list[Trial]:
         """The trials whose success, if any, was not luck with a noisy plant."""
-        trials = zip(self.journal.trials, self._margins, strict=False)
-        return [trial for trial, margin in trials if margin >= self._noise_margin / 2]
+        trials = zip(self._journal.trials, self._kept, strict=False)
+        return [trial for trial, margin in trials if margin >= 0.75 * self._noise_margin]
 
-    def _learn(self) -> None:
-        usable = [trial for trial in self.journal.trials if trial.steps]
+    def _learn(self, random: np.random.Generator) -> None:
+        usable = [trial for trial in self._journal.trials if trial.steps]
         current = [trial for trial in usable if not trial.outdated]
         self._residual = learn(
-            self.problem, current if len(current) > 1 else usable, self._residual
+            self._problem, current if len(current) > 1 else usable, self._residual
         )
+        forecast = Forecast(self._problem, self._best, self._residual)
+        self._noise_margin = forecast.margin_for_noise(random)
+        self._margin = max(self._margin, self._noise_margin)
+
+    def _adjust_margin(self, error: float, unfamiliar: bool) -> None:
+        foreseen = not self._best.solved and error < 0.05 * self._best.shortfall
+        self._foreseen = self._foreseen + 1 if foreseen else 0
+        # Most of an error on new ground is explained by the trial that showed it.
+        wanted = (0.25 if unfamiliar else 2) * (error - self._noise_margin)
+        wanted = min(max(wanted, 0.1 * self._margin), 3 * max(self._margin, self._caution))
+        self._margin = max(wanted, self._noise_margin) if self._residual else 0.0
 
     def _refined(self, before: Run, margin: float) -> tuple[Run, float]:
         """The plan under the latest model with as much of `margin` as fits; and that margin."""
-        problem, runs = self.problem, []
-        for share in (1.0, 0.4, 0.1):
-            kept = max(share * margin, _LEAST_MARGIN)
+        problem, runs = self._problem, []
+        for kept in sorted({max(share * margin, _LEAST_MARGIN) for share in (1, 0.1)})[::-1]:
             run = refine(problem, before.states, before.inputs, self._residual, kept)
-            runs.append(attainable(problem, run, self._residual))
-            if runs[-1].solved:
-                room = runs[-1].robustness - problem.min_robustness
-                return runs[-1], min(kept, max(room, 0.1 * kept))
-        run = min(runs, key=lambda run: rank(problem, run))
+            runs.append(run := attainable(problem, run, self._residual))
+            if run.solved:
+                return run, min(kept, max(run.robustness - problem.min_robustness, 0.1 * kept))
+        run = min(runs, key=self._rank)
         return run if np.isfinite(run.cost) else before, kept
 
-    def _searched(self, best: Run, margin: float) -> Run:
-        """The best route under the latest model, which may not be the one followed so far."""
-        self._searches += 1
-        found = routes(self.problem, self._seed + self._searches, self._residual, margin)
-        found = [attainable(self.problem, run, self._residual) for run in found]
-        best, *self._rivals = sorted(
-            [self._refined(best, margin)[0], *found], key=lambda run: rank(self.problem, run)
-        )
-        return best
+    def _search(self, thorough: bool = False) -> None:
+        """Find the best route under the latest model, which may not be the one followed so far."""
+        problem, self._searches = self._problem, self._searches + 1
+        seed = self._seed + self._searches
+        found = routes(problem, seed, self._residual, self._margin, count=3)
+        if thorough:
+            found += other_routes(problem, self._best, seed, self._residual)
+        found = [attainable(problem, run, self._residual) for run in found]
+        starts = [self._best]
+        record = min((trial.run for trial in self._journal.trials), key=self._rank)
+        if record.solved and self._rank(record) < self._rank(self._best):
+            starts.append(record)
+        if thorough:
+            starts += [trial.run for trial in self._detour_trials if not trial.ending]
+        found += [self._refined(start, self._margin)[0] for start in starts]
+        self._best, self._rivals = min(found, key=self._rank), self._handicapped(found)
+        if self._new(self._best):
+            self._margin = max(self._margin, self._caution / 2)
 
-    def _detour(self, best: Run) -> Run | None:
+    def _detour(self) -> Run | None:
         """Once the task has been met, a route that only lack of data may make look worse."""
-        if self._detours == _MOST_DETOURS or not self._successes() or self._is_new(best):
+        if (
+            len(self._detour_trials) == _MOST_DETOURS
+            or not self._successes()
+            or self._new(self._best)
+        ):
             return None
-        value = self._value(best)
+        value = self._value(self._best)
         doubt = min(abs(value - self._value(self._nominal)), _MOST_DOUBT * abs(value))
-        for rival in self._rivals:
-            if rival.solved and self._value(rival) < value + doubt and self._is_new(rival):
-                self._rivals = [other for other in self._rivals if other is not rival]
-                self._detours += 1
-                return rival
+        if self._model_rivals is None and doubt > 10 * _SETTLED * abs(value):
+            # A poor extrapolation may have hidden a route that the user's own model likes.
+            others = other_routes(self._problem, self._nominal, self._seed)
+            self._model_rivals = self._handicapped([self._nominal, *others])
+        for rivals in (self._rivals, self._model_rivals or []):
+            for place, (handicap, rival) in enumerate(rivals):
+                if handicap < doubt and self._new(rival):
+                    return rivals.pop(place)[1]
         return None
 
-    def _is_new(self, run: Run) -> bool:
-        """Whether the plan strays from every trial, in the states that the task speaks of."""
-        columns = _task_columns(self.problem)
-        stride = max(1, self.problem.steps // 100)
-        seen = [t.run.states[: t.steps + 1 : stride, columns] for t in self.journal.trials]
-        if not seen:
-            return True
-        known, path = np.concatenate(seen), run.states[::stride, columns]
-        size = np.maximum(np.ptp(np.r_[known, path], axis=0), 1e-9)
-        size = np.maximum(size, 0.25 * size.max(initial=0))
-        gaps = np.abs((path[:, None] - known) / size).max(axis=2, initial=0).min(axis=1)
-        return bool(gaps.max() > _NEW_GROUND)
+    def _handicapped(self, runs: list[Run]) -> list[tuple[float, Run]]:
+        solved = sorted((run for run in runs if run.solved), key=self._value)
+        return [(self._value(run) - self._value(solved[0]), run) for run in solved]
+
+    def _new(self, run: Run) -> bool:
+        return on_new_ground(self._problem, run, self._journal.trials)
 
     def _successes(self) -> list[float]:
-        solved = [t.run for t in self.eligible() if t.run.solved and not t.outdated]
+        solved = [trial.run for trial in self.eligible() if trial.run.solved and not trial.outdated]
         return sorted(map(self._value, solved))
 
-    def _settled(self, best: Run) -> bool:
+    def _settled(self) -> bool:
+        """Whether the model has proved accurate, and forecasts nothing better than was seen."""
         if not (values := self._successes()):
             return False
         near = _SETTLED * abs(values[0])
-        confirmed = self._residual is None or (len(values) > 1 and values[1] < values[0] + 3 * near)
-        return confirmed and self._value(best) >= values[0] - near
+        agreed = len(values) > 1 and (self._as_forecast or values[1] <= values[0] + 3 * near)
+        return (agreed or not self._residual) and self._value(self._best) >= values[0] - near
 
     def _value(self, run: Run) -> float:
-        return run.cost if self.problem.cost else -run.robustness
-
-
-def _task_columns(problem: Problem) -> list[int]:
-    read = names(*margins(problem.task))
-    return [index for index, state in enumerate(problem.system.states) if state in read]
+        return run.cost if self._problem.cost else -run.robustness
 
 
 def _finite(problem: Problem, run: Run) -> Run:

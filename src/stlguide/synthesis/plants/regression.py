@@ -5,6 +5,7 @@ feature and every coordinate has its own weight, set by the marginal likelihood.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack, solve_triangular
@@ -30,43 +31,49 @@ class Fit:
     heights: np.ndarray
     tuning: np.ndarray  # the logarithms of the kernel's weights, to start the next fit from
 
-    def __call__(self, features: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Values (P,), and the slopes (P, D) of the part that is not linear."""
+    def curved(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values (P,) and slopes (P, D) of the part that is not linear."""
         bumps = _bumps(points * self.stretch, self.centres * self.stretch) * self.heights
         total = bumps.sum(axis=1)
         slopes = (bumps @ self.centres - total[:, None] * points) * self.stretch**2
-        return features @ self.linear + total, slopes
+        return total, slopes
 
 
 def fit(
     features: np.ndarray,
     points: np.ndarray,
     targets: np.ndarray,
-    relevance: np.ndarray,
+    relevances: list[np.ndarray],
+    doubt: float,
     earlier: Fit | None = None,
 ) -> Fit:
     """Fit `targets` (P,) from `features` (P, F) and `points` (P, D), both of about unit size.
 
-    `relevance` (F + D,) is the first guess of each one's weight.
+    Each of `relevances` (F + D,) is a guess of their weights, the likeliest first. Errors below
+    `doubt`, a share of the targets' size, are not chased: that keeps the fit tame off the data.
     """
     size = np.sqrt(np.mean(targets**2))
     targets, count = targets / size, features.shape[1]
     # Steps by the golden ratio spread evenly without falling in step with the trials.
     spread = np.arange(_TUNING_POINTS) * 0.6180339887 % 1
     few = np.unique((spread * len(targets)).astype(int))
-    guess = np.r_[np.log(relevance), 0.0, -6.0]
-    bounds = [_LINEAR] * count + [_BEND] * points.shape[1] + [_HEIGHT, _NOISE]
+    least_noise = max(_NOISE[0], 2 * np.log(max(doubt, 1e-9)))
+    guess, *others = (np.r_[np.log(each), 0.0, max(least_noise, -6.0)] for each in relevances)
+    bounds = [_LINEAR] * count + [_BEND] * points.shape[1] + [_HEIGHT, (least_noise, _NOISE[1])]
     data = (features[few], points[few], targets[few], guess)
     # Halfway back to the guess, so that a weight which early data switched off can return.
     start = guess if earlier is None else (guess + earlier.tuning) / 2
     options = {"maxfun": _TUNING_STEPS, "ftol": 1e-5}
-    tuning = minimize(_surprise, start, data, "L-BFGS-B", True, bounds=bounds, options=options).x
+    search = partial(minimize, _surprise, args=data, jac=True, bounds=bounds, options=options)
+    tuning = min(map(search, [start, *others]), key=lambda found: found.fun).x
 
     roots = np.exp(tuning / 2)
     stretch, height, noise = roots[count:-2], roots[-2], roots[-1]
     chosen, basis = _centres(points * stretch, tolerance=1e-3 * (noise / height) ** 2)
     design = np.c_[features * roots[:count], height * basis]
-    normal = design.T @ design + noise**2 * np.eye(design.shape[1])
+    # Doubt, unlike noise, does not average out over more points.
+    ridge = max(noise**2, doubt**2 * len(targets) / len(few))
+    normal = design.T @ design + ridge * np.eye(design.shape[1])
     weights = size * cho_solve(cho_factor(normal), design.T @ targets)
     heights = height * solve_triangular(basis[chosen].T, weights[count:])
     return Fit(weights[:count] * roots[:count], points[chosen], stretch, heights, tuning)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,18 @@ _MOST_TRANSITIONS = 3000
 _ROUNDING = 1e-13
 # One run cannot tell a dependence on time from one on the state, and the first is rarer.
 _RELEVANCE, _RELEVANCE_OF_TIME = 0.1, 1e-4
+# The share of the residual that a fit may leave to the offsets: this at first, then half of what
+# the last fit got wrong. A close fit to a jump swings wildly, and a plan would exploit the swings.
+_MOST_DOUBT = 0.3
+_PUZZLED = 0.03  # a doubt at which a dependence on time alone is considered too
+# An actuator's lag or delay is sought as a mix of these time constants, in steps.
+_LAGS = np.array([1, 2, 3, 5, 8, 13, 21, 34])
+
+
+class _Transitions(NamedTuple):
+    described: np.ndarray  # (P, 2n + m + 1): states, inputs, time and the model's increments
+    withheld: np.ndarray  # (P, n, lags): the part of the increments that each lag would hold back
+    errors: np.ndarray  # (P, n)
 
 
 @dataclass(frozen=True)
@@ -23,14 +36,17 @@ class Residual:
     """The correction to the model's one-step map: a regression for each state, plus `offsets`.
 
     The regression's linear features include the model's own increments, so that a wrong gain is
-    learned exactly. The offsets are what it misses at each step in one trial after another, such
-    as friction's jumps or a hidden lag: iterative learning control, in effect.
+    learned exactly. The offsets are what no function of the present state and input explains, yet
+    comes back at the same step of each trial, such as a lag's effect or the edge of a dead zone:
+    iterative learning control, in effect.
     """
 
     problem: Problem
-    centre: np.ndarray  # of states, inputs, time and the model's increments
+    centre: np.ndarray  # of what describes a transition
     scale: np.ndarray
     fits: tuple[Fit | None, ...]  # None where the model is exact
+    largest: np.ndarray  # (n,) the largest error seen
+    leeway: np.ndarray  # (n,) how far beyond that a prediction may go
     offsets: np.ndarray  # (N, n)
     noise: np.ndarray  # (P, n): errors that did not repeat
 
@@ -46,73 +62,117 @@ class Residual:
         increments = linearise(self.problem, x, u, t) - np.eye(n, width)
         for index, fitted in enumerate(self.fits):
             if fitted:
-                values, bends = fitted(features, points)
-                linear = fitted.linear[:-1] / self.scale
+                values, bends = fitted.curved(points)
+                linear = fitted.linear[: -len(_LAGS)]
+                values, flattened = _levelled(
+                    values + features @ linear, self.largest[index], self.leeway[index]
+                )
                 delta[:, index] += values
+                linear = linear[:-1] / self.scale
                 direct = linear[:width] + bends[:, :width] / self.scale[:width]
-                slopes[:, index] = direct + linear[-n:] @ increments
+                slopes[:, index] = flattened[:, None] * (direct + linear[-n:] @ increments)
         return delta.reshape(*batch, n), slopes.reshape(*batch, n, width)
 
     def _standardised(self, described: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The linear features, and the coordinates of the curved part."""
         scaled = (described - self.centre) / self.scale
         return np.c_[scaled, np.ones(len(scaled))], scaled[:, : -len(self.fits)]
+
+    def _leftover(self, seen: _Transitions) -> np.ndarray:
+        """The errors (P, n) that the regression does not explain."""
+        n, m = len(self.fits), len(self.problem.system.inputs)
+        x, u, t, _ = np.split(seen.described, [n, n + m, n + m + 1], axis=1)
+        explained = self(x, u, t[:, 0])[0] - self.offsets[: len(x)] + self._lagging(seen)
+        return seen.errors - explained
+
+    def _lagging(self, seen: _Transitions) -> np.ndarray:
+        """The error (P, n) that the actuators' lag accounts for."""
+        weights = [f.linear[-len(_LAGS) :] if f else 0.0 * _LAGS for f in self.fits]
+        return (seen.withheld * weights).sum(axis=2) / self.scale[-len(self.fits) :]
 
 
 def learn(problem: Problem, trials: Sequence[Trial], earlier: Residual | None) -> Residual | None:
     """Fit the residual to `trials`, each of at least one step. None if the model is exact."""
     n, m = len(problem.system.states), len(problem.system.inputs)
     each = [_transitions(problem, trial) for trial in trials]
-    described, errors = (np.concatenate(part) for part in zip(*each, strict=True))
+    described, withheld, errors = (np.concatenate(part) for part in zip(*each, strict=True))
     # The newest trials lie nearest to the next, so they are kept most densely.
     kept = np.unique((np.linspace(0, 1, _MOST_TRANSITIONS) ** 0.6 * (len(errors) - 1)).astype(int))
-    described, errors = described[kept], errors[kept]
+    described, withheld, errors = described[kept], withheld[kept], errors[kept]
+    largest = np.abs(errors).max(axis=0)
+    wrong = largest > _ROUNDING * np.abs(described[:, :n]).max(axis=0)
+    if not wrong.any():
+        return None
 
+    doubts = np.full(n, _MOST_DOUBT)
+    if earlier:  # a model earns a closer fit by having predicted the newest trial
+        missed = np.linalg.norm(earlier._leftover(each[-1]), axis=0)
+        size = np.linalg.norm(each[-1].errors, axis=0)
+        doubts = np.minimum(doubts, 0.5 * missed / np.where(size > 0, size, 1.0))
+    # Otherwise a plan would ride a tailwind that only a straight line through the data predicts.
+    leeway = largest * 0.1 / np.maximum(doubts, 1e-3)
+    scale, nothing = _scales(problem, described), np.zeros((problem.steps, n))
+    centre = described.mean(axis=0)
+    blank = Residual(problem, centre, scale, (None,) * n, largest, leeway, nothing, nothing)
+    features, points = blank._standardised(described)
+    bends = np.r_[np.full(n + m, _RELEVANCE), _RELEVANCE_OF_TIME]
+    relevance = np.r_[bends, np.full(n, _RELEVANCE), 1.0, np.full(len(_LAGS), _RELEVANCE), bends]
+    timed = np.r_[np.full(len(relevance) - 1, 1e-3), 5.0]
+    fits = list(blank.fits)
+    for i in np.flatnonzero(wrong):
+        own = np.c_[features, withheld[:, i] / scale[i - n]]
+        guesses = [relevance, timed] if earlier and doubts[i] > _PUZZLED else [relevance]
+        fits[i] = fit(own, points, errors[:, i], guesses, doubts[i], (earlier or blank).fits[i])
+    return _with_leftovers(replace(blank, fits=tuple(fits)), each[-2:])
+
+
+def _levelled(values: np.ndarray, largest: float, leeway: float) -> tuple[np.ndarray, np.ndarray]:
+    """`values`, smoothly kept within `leeway` beyond `largest`; and the slope of that map."""
+    within = np.clip(values, -largest, largest)
+    beyond = np.tanh((values - within) / leeway)
+    return within + leeway * beyond, 1 - beyond**2
+
+
+def _scales(problem: Problem, described: np.ndarray) -> np.ndarray:
+    """The spread of each column, but at least a change that the inputs could easily make."""
+    n, m = len(problem.system.states), len(problem.system.inputs)
     states, inputs = described[:, :n], described[:, n : n + m]
     reach = input_scales(problem.system, inputs)
     with np.errstate(all="ignore"):
         moved = state_scales(problem, states, inputs, reach, max(2, problem.steps // 20))
     scale = np.maximum(described.std(axis=0), np.r_[moved, reach / 4, problem.dt, np.zeros(n)])
-    scale = np.where(scale > _ROUNDING * np.abs(described).max(axis=0), scale, 1.0)
-    unknown = np.zeros((problem.steps, n))
-    blank = Residual(problem, described.mean(axis=0), scale, (None,) * n, unknown, unknown)
-
-    features, points = blank._standardised(described)
-    bends = np.r_[np.full(n + m, _RELEVANCE), _RELEVANCE_OF_TIME]
-    relevance = np.r_[bends, np.full(n, _RELEVANCE), 1.0, bends]
-    wrong = np.abs(errors).max(axis=0) > _ROUNDING * np.abs(states).max(axis=0)
-    if not wrong.any():
-        return None
-    before = (earlier or blank).fits
-    fits = tuple(
-        fit(features, points, errors[:, i], relevance, before[i]) if wrong[i] else None
-        for i in range(n)
-    )
-    return _with_leftovers(replace(blank, fits=fits), each[-2:])
+    return np.where(scale > _ROUNDING * np.abs(described).max(axis=0), scale, 1.0)
 
 
-def _with_leftovers(residual: Residual, latest: list[tuple[np.ndarray, np.ndarray]]) -> Residual:
+def _with_leftovers(residual: Residual, latest: list[_Transitions]) -> Residual:
     """Split what the regression misses in the last trial into a part that repeats, and noise."""
-    n, m = len(residual.fits), len(residual.problem.system.inputs)
-    leftovers = [
-        errors - residual(at[:, :n], at[:, n : n + m], at[:, n + m])[0] for at, errors in latest
-    ]
-    last, offsets = leftovers[-1], residual.offsets.copy()
-    if len(leftovers) == 2:
-        shared = min(map(len, leftovers))
-        a, b = leftovers[0][:shared], last[:shared]
-        size = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
-        correlation = (a * b).sum(axis=0) / np.where(size > 0, size, 1.0)
-        # Pure noise stays below three standard errors; at twice that, all is taken to repeat.
-        offsets[: len(last)] = np.clip(correlation * min(shared**0.5, 10) / 3 - 1, 0, 1) * last
-    return replace(residual, offsets=offsets, noise=last - offsets[: len(last)])
+    last = residual._leftover(latest[-1])
+    # With one trial, what is smooth from step to step is taken to be no noise.
+    before = residual._leftover(latest[0]) if len(latest) == 2 else last[1:]
+    shared = min(len(before), len(last))
+    a, b = before[:shared], last[:shared]
+    size = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
+    correlation = (a * b).sum(axis=0) / np.where(size > 0, size, 1.0)
+    # Pure noise stays below three standard errors; at twice that, all is taken to repeat.
+    repeating = np.clip(correlation * min(shared**0.5, 10) / 3 - 1, 0, 1)
+    offsets = residual.offsets.copy()
+    offsets[: len(last)] = repeating * last + residual._lagging(latest[-1])
+    return replace(residual, offsets=offsets, noise=(1 - repeating) * last)
 
 
-def _transitions(problem: Problem, trial: Trial) -> tuple[np.ndarray, np.ndarray]:
-    """The description of each step taken, and the model's error there."""
-    steps, n = trial.steps, trial.run.states.shape[1]
-    states = trial.run.states[: steps + 1]
-    described = _describe(problem, states[:-1], trial.run.inputs[:steps], problem.times[:steps])
-    return described, np.diff(states, axis=0) - described[:, -n:]
+def _transitions(problem: Problem, trial: Trial) -> _Transitions:
+    steps, n = trial.steps, len(problem.system.states)
+    states, inputs = trial.run.states[: steps + 1], trial.run.inputs[:steps]
+    along = states[:-1], inputs, problem.times[:steps]
+    held, pending = np.zeros((inputs.shape[1], len(_LAGS))), []
+    for now in inputs[:, :, None]:
+        pending.append(now - held)
+        held = held + pending[-1] / _LAGS
+    described = _describe(problem, *along)
+    withheld = linearise(problem, *along)[:, :, n:] @ np.array(pending)
+    errors = np.diff(states, axis=0) - described[:, -n:]
+    # Where the model has no value, as under a root, there is nothing to correct.
+    return _Transitions(*(np.where(np.isfinite(a), a, 0.0) for a in (described, withheld, errors)))
 
 
 def _describe(problem: Problem, x: np.ndarray, u: np.ndarray, t: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ from stlguide.synthesis.plants.trials import Trial
 class SampleLearner:
     """The problem's equations serve only the guide, to tell it which way each input pushes."""
 
+    hopeless = False  # samples alone cannot tell
+
     def __init__(self, problem: Problem, journal: Journal, seed: int) -> None:
         self.problem, self.journal, self._seed = problem, journal, seed
 

@@ -3,7 +3,10 @@
 import math
 import time
 from concurrent.futures import Executor
+from numbers import Integral
 from os import PathLike
+
+from threadpoolctl import threadpool_limits
 
 from stlguide.errors import InputError
 from stlguide.problem import Problem
@@ -15,11 +18,13 @@ from stlguide.synthesis.plants.trials import Plant, Trial, fitted
 from stlguide.verify import Run, rank
 
 _DEFAULT_TRIALS = {"auto": 20, "pi2": 1250}
-MOST_TRIALS = 100_000
+MOST_TRIALS = 20_000  # each is kept in memory
 # After this many exceptions in a row the plant is taken to be broken.
 _MOST_CRASHES = 3
 
 
+# The regression's matrices are small: on a busy machine, threads make it tens of times slower.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def solve_on_plant(
     problem: Problem,
     plant: Plant,
@@ -35,8 +40,8 @@ def solve_on_plant(
     """The policy of the best of at most `trials` runs on `plant`, with that run as recorded."""
     began = time.perf_counter()
     budget = _DEFAULT_TRIALS[method] if trials is None else trials
-    if not (1 <= budget <= MOST_TRIALS and budget == int(budget)):
-        raise InputError(f"trials must be a whole number from 1 to {MOST_TRIALS:,}, not {budget}")
+    if not (isinstance(budget, Integral) and 1 <= int(budget) <= MOST_TRIALS):
+        raise InputError(f"trials must be a whole number from 1 to {MOST_TRIALS:,}, not {budget!r}")
     problem = fitted(problem, plant)
     log = Journal(problem, plant, method, seed, journal, executor)
     learner = (SampleLearner if method == "pi2" else ModelLearner)(problem, log, seed)
@@ -81,7 +86,7 @@ def solve_on_plant(
         time.perf_counter() - began,
         tuple(history),
         stopped=stopped,
-        advice=_advice(problem, log, chosen.run),
+        advice=_advice(problem, log, chosen.run, learner.hopeless),
         details=details,
     )
 
@@ -100,7 +105,7 @@ def _choose(problem: Problem, log: Journal, eligible: list[Trial]) -> Trial:
     return min(sound or current, key=lambda trial: (*rank(problem, trial.run), -trial.steps))
 
 
-def _advice(problem: Problem, log: Journal, best: Run) -> tuple[str, ...]:
+def _advice(problem: Problem, log: Journal, best: Run, hopeless: bool) -> tuple[str, ...]:
     lines = []
     if problem.uncertainty:
         lines.append("[uncertainty] was not used: the verdict is that of one run on the plant")
@@ -111,6 +116,8 @@ def _advice(problem: Problem, log: Journal, best: Run) -> tuple[str, ...]:
     if log.crashes >= _MOST_CRASHES:
         resume = "; the same call resumes from the saved trials" if log.folder else ""
         lines.append(f"stopped after {log.crashes} exceptions in a row{resume}")
+    elif not best.solved and hopeless:
+        lines.append("the learned model now predicts the plant, and no plan was found on it either")
     elif not best.solved and math.isfinite(best.shortfall):
-        lines.append("more trials may help, unless the task is beyond the plant")
+        lines.append("more trials may help")
     return tuple(lines)

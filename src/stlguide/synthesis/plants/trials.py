@@ -1,9 +1,11 @@
 """One run of a controller on a plant."""
 
 import math
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -79,7 +81,11 @@ def run_trial(problem: Problem, plant: Plant, policy: Controller, seed: int) -> 
         except TrialEnded as error:
             return ended(f"at t = {t:g} the plant ended the run: {error}")
         except Exception as error:
-            return ended(f"at t = {t:g} the plant raised {type(error).__name__}: {error}", True)
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f" ({Path(frame.filename).name}, line {frame.lineno})" * (
+                frame.filename != __file__
+            )
+            return ended(f"at t = {t:g} the plant raised {error!r}{place}", True)
         state = _as_state(returned, problem)
         if not math.isfinite(sum(state.tolist())):
             return ended(f"at t = {t:g} the plant gave {state.tolist()}")

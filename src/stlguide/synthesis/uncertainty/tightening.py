@@ -37,7 +37,7 @@ class Design:
 
 @dataclass(frozen=True)
 class Tightener:
-    """Aims at `aim` for the share of `runs` pilot runs that succeed. All pilots share their noise."""
+    """`aim` is the share of the `runs` pilot runs that should succeed. Pilots share their noise."""
 
     problem: Problem
     aim: float

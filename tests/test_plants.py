@@ -1,0 +1,131 @@
+import math
+
+import numpy as np
+import pytest
+import small
+from conftest import EXAMPLES
+
+import stlguide
+from stlguide.synthesis.plants.residual import learn
+from stlguide.synthesis.plants.trials import run_trial
+
+PROBLEM = stlguide.loads(small.TEXT)
+
+
+@pytest.mark.parametrize(("name", "best"), [("paper-b", 2.13321), ("unicycle", 8.62932)])
+def test_the_reference_plants(name, best):
+    real = stlguide.load(EXAMPLES / f"{name}-real.toml")
+    model = stlguide.load(EXAMPLES / f"{name}.toml")
+    solution = stlguide.solve(model, plant=stlguide.ModelPlant(real), trials=20)
+    assert solution.details["first_solved_trial"] <= 5
+    assert solution.solved and solution.cost < 1.02 * best
+    again = stlguide.simulate(real, solution.policy)
+    np.testing.assert_array_equal(again.states, solution.states)
+
+
+def test_the_plant_is_only_stepped_forward_within_limits_and_budget():
+    plant = small.Recorded()
+    solution = stlguide.solve(PROBLEM, plant=plant, trials=3)
+    assert solution.solved and len(plant.trials) == solution.rollouts == 3
+    for calls in plant.trials:
+        states, inputs, times = map(np.array, zip(*calls, strict=True))
+        np.testing.assert_array_equal(times, PROBLEM.times[:-1])
+        following = [small.windy(*call) for call in calls]
+        np.testing.assert_array_equal(states, [PROBLEM.start, *following[:-1]])
+        assert np.linalg.norm(inputs, axis=1).max() <= 1.5
+
+
+def test_it_reaches_the_plants_own_optimum_and_stops():
+    def in_place(x, u, t):
+        x[:], u[:] = small.windy(x, u, t), 0
+        return x
+
+    solution = stlguide.solve(PROBLEM, plant=in_place, seed=3)
+    assert solution.cost == pytest.approx(
+        stlguide.solve(stlguide.loads(small.WINDY_TEXT)).cost, 0.005
+    )
+    assert solution.rollouts < 12
+
+
+def test_an_exact_model_needs_two_trials():
+    solution = stlguide.solve(PROBLEM, plant=stlguide.ModelPlant(PROBLEM))
+    assert solution.rollouts == 2
+    assert solution.cost == pytest.approx(stlguide.solve(PROBLEM).cost, 1e-3)
+
+
+class Lagging:
+    def __call__(self, x, u, t):
+        self.felt = 0.3 * u + (0.7 * self.felt if t else 0)
+        return small.windy(x, self.felt, t)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        lambda x, u, t: x + 0.1 * (u - np.clip(u, -0.1, 0.1)),
+        lambda x, u, t: x + 0.1 * (u - 0.3 * (x[0] > 1)),
+        lambda x, u, t: x + 0.1 * (u + 0.2 * math.sin(3 * t)),
+        Lagging(),
+    ],
+    ids=["dead zone", "jump", "gusts in time", "lag"],
+)
+def test_what_no_smooth_function_of_the_state_explains(plant):
+    assert stlguide.solve(PROBLEM, plant=plant, trials=6).solved
+
+
+def test_on_a_noisy_plant_success_is_not_luck():
+    plant = stlguide.ModelPlant(stlguide.loads(small.WINDY_TEXT, {"uncertainty.noise.y": 0.01}))
+    solution = stlguide.solve(PROBLEM, plant=plant, trials=8)
+    runs = [stlguide.simulate(PROBLEM, solution.policy, plant=plant, seed=s) for s in range(100)]
+    assert solution.solved and sum(run.solved for run in runs) >= 90
+
+
+def test_the_residuals_slopes_are_those_of_its_values():
+    policy = stlguide.solve(PROBLEM).policy
+    residual = learn(PROBLEM, [run_trial(PROBLEM, small.windy, policy, 0)], None)
+    points, times = np.random.default_rng(0).normal(size=(20, 4)) * 2, np.full(20, 1.0)
+
+    def at(points):
+        return residual(points[:, :2], points[:, 2:], times)
+
+    steps = [(at(points + h)[0] - at(points - h)[0]) / 2e-5 for h in 1e-5 * np.eye(4)]
+    np.testing.assert_allclose(at(points)[1], np.stack(steps, axis=-1), atol=1e-6)
+
+
+def test_with_only_the_input_matrix_known():
+    solution = stlguide.solve(PROBLEM, plant=small.windy, method="pi2", trials=400)
+    assert solution.solved and solution.rollouts <= 400
+    assert solution.cost < 1.25 * stlguide.solve(stlguide.loads(small.WINDY_TEXT)).cost
+    again = stlguide.simulate(PROBLEM, solution.policy, plant=small.windy)
+    assert again.cost == solution.cost
+
+
+def test_a_plant_too_weak_for_the_task_is_not_solved_and_not_worn_out():
+    solution = stlguide.solve(PROBLEM, plant=lambda x, u, t: x + 0.01 * u)
+    assert not solution.solved and solution.rollouts < 10
+    assert "no plan was found" in solution.advice[0]
+
+
+@pytest.mark.parametrize("fault", [lambda: [math.nan, 0], lambda: 1 / 0], ids=["NaN", "exception"])
+def test_a_failed_trial_costs_only_itself(fault):
+    plant = small.Recorded(lambda trial, t: fault() if trial == 2 and t > 2 else None)
+    solution = stlguide.solve(PROBLEM, plant=plant, trials=5)
+    assert solution.solved and "1 of the trials were cut short" in solution.advice[0]
+    assert len(plant.trials[1]) == 22  # never stepped after the failure
+
+
+@pytest.mark.parametrize(
+    ("plant", "trials", "message"),
+    [
+        (lambda x, u, t: None, 5, "next state as 2 numbers"),
+        (lambda x, u, t: [1, 2, 3], 5, "next state as 2 numbers"),
+        (lambda x, u: x, 5, "never took a step.*TypeError"),
+        ("plant.toml", 5, "must be a function"),
+        (small.windy, 0, "trials must be"),
+        (small.windy, 2.5, "trials must be"),
+        (small.windy, "5", "trials must be"),
+    ],
+)
+def test_bad_input(plant, trials, message):
+    with pytest.raises(stlguide.InputError, match=message):
+        stlguide.solve(PROBLEM, plant=plant, trials=trials)
