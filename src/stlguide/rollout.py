@@ -27,7 +27,7 @@ Signals = tuple[Array, ...]
 
 
 def _once(value: Array, angle: Array) -> Array:
-    """XLA takes sines for cheap and computes them again for each use. It never repeats a division."""
+    """XLA takes sines for cheap and repeats them for each use. It never repeats a division."""
     return value / (1 + 0 * jax.lax.stop_gradient(angle))
 
 

@@ -55,9 +55,9 @@ def run(args: argparse.Namespace) -> int:
     score = record["held_out"]
     print(f"Trained on {record['examples']} examples in {record['seconds']:.0f} s: {args.out}")
     print(
-        f"On {score['problems']} held-out problems, the guide alone differs from what PI2 found by "
-        f"{score['median_excess']:+.1%} at the median (lower is better), and is at most 5% worse on "
-        f"{score['within_5_percent']:.0%}."
+        f"On {score['problems']} held-out problems, the guide alone differs from PI2 by "
+        f"{score['median_excess']:+.1%} at the median (lower is better), and is at most 5% worse "
+        f"on {score['within_5_percent']:.0%}."
     )
     return 0
 

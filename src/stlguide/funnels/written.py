@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from stlguide.errors import InputError, located
+from stlguide.errors import located
 from stlguide.expressions.tape import Tape
 from stlguide.expressions.tree import TIME
 from stlguide.funnels.curves import Funnels
@@ -30,11 +30,8 @@ class Written:
         for funnel in problem.funnels:
             with located(f"the funnel of {funnel.predicate}"):
                 rows.append(table.row_of(funnel.predicate))
-                curves = Tape([TIME], [funnel.lower, funnel.upper or funnel.lower])
-                lower, upper = curves.stacked(problem.times)
-                if (wrong := ~((lower <= upper) & (lower < np.inf))).any():
-                    when, low, high = (v[wrong.argmax()] for v in (problem.times, lower, upper))
-                    raise InputError(f"at t = {when:g} the funnel runs from {low:g} up to {high:g}")
+            curves = Tape([TIME], [funnel.lower, funnel.upper or funnel.lower])
+            lower, upper = curves.stacked(problem.times)
             lowers.append(lower)
             widths.append(
                 np.subtract(upper, lower, out=np.zeros_like(lower), where=lower > -np.inf)

@@ -1,1 +1,1 @@
-"""Guides: feedback laws that keep predicates above their funnels. Written once, for NumPy and JAX."""
+"""Guides: feedback laws that keep predicates above their funnels, for NumPy and JAX alike."""

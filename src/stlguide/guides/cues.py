@@ -26,6 +26,12 @@ def locate(name: str) -> tuple[str, int]:
     return table, int(row)
 
 
+def route_cues(route: np.ndarray, routes: int) -> Cues:
+    """The `route` of each rollout, one-hot, and its gear: the last of several is in reverse."""
+    one_hot = (np.arange(routes)[:, None] == route).astype(np.float32)
+    return {"route": one_hot[None], "gear": 1 - 2 * one_hot[None, -1:] * (routes > 1)}
+
+
 def funnel_cues(
     funnels: Funnels,
     wanted: Collection[str],

@@ -12,6 +12,7 @@ import numpy as np
 from stlguide.expressions.calculus import ZERO, gradients, plus, times
 from stlguide.expressions.tape import Tape
 from stlguide.expressions.tree import TIME, Expr, apply, names, number, signal, substitute
+from stlguide.guides.cues import cue
 from stlguide.systems.system import System
 
 # A discrete model is stepped this far at most, since each step is spelled out.
@@ -120,31 +121,34 @@ class Lookahead:
                 for row in self._g
             ]
         response: list[dict[int, Expr]] = [{} for _ in self.system.states]
-        for column, about in enumerate(self._working_points):
-            for index, secant in enumerate(self._secants(column, about, steps)):
+        for column, steers in enumerate(self._steers):
+            for index, secant in enumerate(self._secants(column, steers, steps)):
                 if secant is not ZERO:
                     response[index][column] = secant
         return response
 
+    @property
+    def has_reverse(self) -> bool:
+        """Whether some input steers one way or the other, depending on the cue "gear", 1 or -1."""
+        return not self.direct and any(self._steers)
+
     @cached_property
-    def _working_points(self) -> list[np.ndarray]:
-        """For each input, the inputs about which it is nudged.
+    def _steers(self) -> list[bool]:
+        """For each input, whether it does nothing while the others are in the middle."""
+        columns = (self._secants(j, False, number(self.fewest)) for j in range(len(self.scale)))
+        return [not self._typical([[each[i] for i in self._read]]).any() for each in columns]
 
-        That is the middle of their ranges, unless it does nothing there: steering needs speed.
-        """
-        points = []
-        for column in range(len(self.scale)):
-            secants = self._secants(column, self.middle, number(self.fewest))
-            acts = self._typical([[secants[index] for index in self._read]]).any()
-            others = np.arange(len(self.scale)) != column
-            points.append(self.middle if acts else self.middle + others * self.scale / 2)
-        return points
-
-    def _secants(self, column: int, about: np.ndarray, steps: Expr) -> list[Expr]:
-        nudge = _NUDGE * self.scale * (np.arange(len(about)) == column)
-        more, less = (self.predict([*map(number, about + s * nudge)], steps) for s in (1, -1))
+    def _secants(self, column: int, moving: bool, steps: Expr) -> list[Expr]:
+        """The effect of one input, with the others in the middle of their ranges or `moving`."""
+        nudge, about = _NUDGE * self.scale[column], [*map(number, self.middle)]
+        if moving:
+            about = [u + s / 2 * cue("gear", 0) for u, s in zip(about, self.scale, strict=True)]
+        more, less = (
+            self.predict([*about[:column], number(value), *about[column + 1 :]], steps)
+            for value in (self.middle[column] + nudge, self.middle[column] - nudge)
+        )
         return [
-            ZERO if more[name] is less[name] else (more[name] - less[name]) * (0.5 / nudge[column])
+            ZERO if more[name] is less[name] else (more[name] - less[name]) * (0.5 / nudge)
             for name in self.system.states
         ]
 

@@ -13,7 +13,7 @@ from stlguide.expressions.tape import Tape
 from stlguide.expressions.tree import Expr, names, signal
 from stlguide.funnels.curves import Funnels
 from stlguide.funnels.table import PredicateTable
-from stlguide.guides.cues import FREE, Cues, funnel_cues
+from stlguide.guides.cues import FREE, Cues, funnel_cues, route_cues
 from stlguide.guides.features import resting_inputs
 from stlguide.guides.law import Blueprint, build_law, lookahead_for
 from stlguide.offline.recipe import Penalty, Recipe
@@ -63,7 +63,7 @@ class Course:
         self.guided = Loop(
             self.system, self.dt, build_law(self.system, self.dt, margins, "ppc", False)
         )
-        # Through a look-ahead, PPC's corrections make gradients noisy: the network does better alone.
+        # Through a look-ahead, PPC's corrections make gradients noisy, so they are left out.
         alone = recipe.design == "paper" or not self.lookahead.direct
         law = build_law(self.system, self.dt, margins, self.blueprint, alone)
         self.learnt = Loop(self.system, self.dt, law)
@@ -74,7 +74,7 @@ class Course:
     def exercises(
         self, start: np.ndarray, random: np.random.Generator, loop: Loop, deepest: float = np.inf
     ) -> Exercises:
-        """Random funnels for each start, with the cues of `loop`, whose ramps are at most `deepest`."""
+        """Random funnels for each start. The cues, for `loop`, have no ramp below `deepest`."""
         batch, samples = start.shape[1], np.arange(self.steps + 1)
         draw, lanes = self.scene.draw(start, random), np.arange(batch)
         level = self.problem.min_robustness * random.uniform(0.5, 1.5, (batch, 1))
@@ -108,6 +108,7 @@ class Course:
         width = np.full(lower.shape, self.recipe.penalty.width if self.recipe.penalty else 0.0)
         funnels = Funnels(lower, width, required)
         cues = funnel_cues(funnels, loop.law.tables, ahead, self.lookahead.fewest, self.dt)
+        cues |= route_cues(np.zeros(batch), 1)
         cues["scene"] = draw.parameters[None].astype(np.float32)
         cues["feedforward"] = np.zeros((1, len(self.system.inputs), batch), np.float32)
         for unused in ("clearance", "path", "pursuit"):
@@ -117,7 +118,7 @@ class Course:
         return Exercises(start, cues, np.moveaxis(floor, -1, 0), np.moveaxis(required, -1, 0))
 
     def score(self, exercises: Exercises, states: Signals, inputs: Signals) -> tuple[Array, Array]:
-        """Each rollout's cost, and how far each margin is below gamma: (predicates, samples, ...)."""
+        """Each rollout's cost, and how far each margin is below gamma at each sample."""
         shape, dt = states[0].shape, self.dt
         times = jnp.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1)) * dt
         signals = [*states, *(jnp.concat([u, u[-1:]]) for u in inputs), times]

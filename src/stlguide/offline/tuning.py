@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from stlguide.guides.cues import route_cues
 from stlguide.guides.network import Weights
 from stlguide.offline.course import Course, Exercises
 from stlguide.offline.descent import Descent, adam
 from stlguide.rollout import Signals, device
-from stlguide.synthesis.learning import X
 
 _LOSING_ROUTES = 0.1  # their weight: they stay good, but need not become the winner
 _STEEPEST = 10  # relative change of the objective for a typical margin's change of state
@@ -20,13 +20,12 @@ def every_route(course: Course, exercises: Exercises) -> Exercises:
     """The batch once for each route of the network, routes first."""
     routes, batch = course.recipe.routes, exercises.start.shape[-1]
     tiled = jax.tree.map(lambda array: jnp.tile(array, routes), exercises)
-    route = np.eye(routes, dtype=np.float32).repeat(batch, axis=1)[None]
-    return tiled._replace(cues=tiled.cues | {"route": route})
+    return tiled._replace(cues=tiled.cues | route_cues(np.arange(routes).repeat(batch), routes))
 
 
 def tuning(course: Course, typical_cost: float, seed: int) -> Descent:
-    batch = X.get("batch", device().lanes // 4)
-    steepest = X.get("steep", _STEEPEST) / course.blueprint.length
+    batch = device().lanes // 4
+    steepest = _STEEPEST / course.blueprint.length
 
     @jax.custom_vjp
     def tamed(state: Signals) -> Signals:
@@ -54,9 +53,9 @@ def tuning(course: Course, typical_cost: float, seed: int) -> Descent:
         values = course.objective(exercises, *run, typical_cost).reshape(-1, batch)
         values = jnp.where(jnp.isfinite(values), values, 1e30)
         known = jax.lax.stop_gradient(values)
-        share = jnp.where(known == known.min(0), 1, X.get("lose", _LOSING_ROUTES))
+        share = jnp.where(known == known.min(0), 1, _LOSING_ROUTES)
         # Relative, so that a cheap problem matters as much as a dear one.
-        return (share * values / (abs(known) + X.get("floor", 0.02) * typical_cost)).sum()
+        return (share * values / (abs(known) + 0.02 * typical_cost)).sum()
 
     steps = course.recipe.tuning_steps
-    return Descent("tuning", steps, adam(X.get("lr", 2e-3), steps), loss, draw)
+    return Descent("tuning", steps, adam(2e-3, steps), loss, draw)

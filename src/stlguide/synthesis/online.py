@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from stlguide.synthesis.learning.settings import Settings, settings_called
 from stlguide.synthesis.learning.steering import Batch, GuideChoice
 from stlguide.verify import Run
 
-DEFAULT_ROLLOUTS = 1250
-MOST_ROLLOUTS = 10**8
+_DEFAULT_ROLLOUTS = 1250
+_MOST_ROLLOUTS = 10**8
 _MOST_REPLAYS = 6
 
 
@@ -61,9 +62,12 @@ def learn(
     `start_from` make one more candidate.
     """
     began, settings = time.perf_counter(), settings_called(settings)
-    rollouts = DEFAULT_ROLLOUTS if rollouts is None else rollouts
-    if not 1 <= rollouts <= MOST_ROLLOUTS:
-        raise InputError(f"rollouts must be between 1 and {MOST_ROLLOUTS:,}, not {rollouts}")
+    rollouts = _DEFAULT_ROLLOUTS if rollouts is None else rollouts
+    if not (isinstance(rollouts, Integral) and 1 <= rollouts <= _MOST_ROLLOUTS):
+        raise InputError(
+            f"rollouts must be a whole number from 1 to {_MOST_ROLLOUTS:,}, not {rollouts}"
+        )
+    # The rest is kept for verification.
     budget = max(rollouts - 1 - min(rollouts // 500, 3), 1)
     size = settings.samples or batch_size(budget, rollout.device().lanes)
     learner = Learner(

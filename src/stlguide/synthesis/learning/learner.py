@@ -3,13 +3,14 @@
     for batch in learner:
         learner.tell(*simulate(batch))
 
-First every candidate is tried once. Wide noise about the best then scouts for other routes. The
-best few that differ race each other, and the budget moves to the winner.
+First every candidate is tried once, and if none is solved, so are sketches of other orders and
+routes. Wide noise about the best then scouts further. The best few that differ race each other,
+and the budget moves to the winner.
 """
 
 import itertools
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from stlguide.funnels.curves import Funnels
 from stlguide.funnels.table import PredicateTable
 from stlguide.guides.feedforward import feedforward
 from stlguide.problem import Problem
-from stlguide.synthesis.learning import X
 from stlguide.synthesis.learning import candidate as at
 from stlguide.synthesis.learning.candidate import Candidate, Group, Trial
 from stlguide.synthesis.learning.objective import Objective
@@ -28,9 +28,13 @@ from stlguide.synthesis.learning.settings import Settings, settings_called
 from stlguide.synthesis.learning.steering import Batch, GuideChoice, Lanes, Steering
 from stlguide.verify import Run
 
-_SCOUTING = 0.05  # shares of the budget
-_RACE = 0.2
+_SCOUTING, _RACE = 0.05, 0.25  # shares of the budget
+_MOST_SCOUTS = 8  # batches
 _FINALISTS = 8
+# In typical margins: runs this far apart took different ways, and a miss this small is a near one.
+_DISTINCT, _NEAR_MISS = 0.25, 0.03
+
+_Plan = Generator[list[Group], list[Trial], None]
 
 
 @dataclass
@@ -85,7 +89,7 @@ class Learner:
             self._groups = plan.send(self._trials)
 
     def tell(self, states: np.ndarray, inputs: np.ndarray) -> None:
-        """What the last batch did: (batch, N+1, n) and (batch, N, m). NaN marks a failed rollout."""
+        """What the last batch did: (batch, N+1, n) and (batch, N, m). NaN marks a failure."""
         lanes = [(candidate, row) for candidate, rows in self._groups for row in rows]
         scores = zip(*self.objective.score(states, inputs), inputs, strict=True)
         self._trials = [Trial(*lane, *score) for lane, score in zip(lanes, scores, strict=True)]
@@ -128,44 +132,40 @@ class Learner:
         )
         return Batch(self.steering, funnels, self.steering.cues(funnels, lanes))
 
-    def _plan(self) -> Generator[list[Group], list[Trial], None]:
-        opening, settings = self._opening, self.settings
+    def _plan(self) -> _Plan:
+        opening, several = self._opening, self.settings.candidates > 1
         tried = yield self._filled(self._first)
         self.latest = tried[0]
-        stuck = all(map(self.objective.shortfall, tried)) or X.get("always")
+        stuck = all(map(self.objective.shortfall, tried))
         affordable = self.spent + SKETCH_ROLLOUTS + 2 * self.size <= self.rollouts
-        if stuck and affordable and settings.candidates > 1 and self.steering.name != "none":
+        if several and stuck and affordable and self.steering.name != "none":
             self.spent += SKETCH_ROLLOUTS
             sketched = opening.sketched(self._random)
             for first in range(0, len(sketched), self.size):
                 tried += yield self._filled(sketched[first:])
         self.objective.calibrate(tried)
 
-        if settings.candidates == 1:
-            tried = tried[:1]
+        tried = tried if several else tried[:1]
         deviation = opening.deviation(min(tried, key=self._value))
-        for _ in range(
-            round(X.get("scout", _SCOUTING) * self.rollouts / self.size) * (settings.candidates > 1)
-        ):
+        for _ in range(several * min(round(_SCOUTING * self.rollouts / self.size), _MOST_SCOUTS)):
             leaders = self._distinct(tried, self.size // 4)
             tried += yield [
-                (
-                    trial.candidate,
-                    self._sample(pi2.Search(trial.parameters, X.get("wide", 2) * deviation), count),
-                )
+                (trial.candidate, self._sample(pi2.Search(trial.parameters, 2 * deviation), count))
                 for trial, count in zip(leaders, self._shares(len(leaders)), strict=True)
             ]
-        field = self._distinct(tried, min(settings.candidates, self.size // 4))
-        racers = [_Racer(t.candidate, pi2.Search(t.parameters, deviation), t) for t in field]
-        yield from self._race(racers)
+        field = self._distinct(tried, min(self.settings.candidates, self.size // 4))
+        tried.clear()
+        yield from self._race(
+            [_Racer(best.candidate, pi2.Search(best.parameters, deviation), best) for best in field]
+        )
 
-    def _race(self, racers: list[_Racer]) -> Generator[list[Group], list[Trial], None]:
+    def _race(self, racers: list[_Racer]) -> _Plan:
         entered, begun = len(racers), self.spent
         for round_ in itertools.count(1):
-            elapsed = (self.spent - begun) / (X.get("race", _RACE) * self.rollouts)
+            elapsed = (self.spent - begun) / (_RACE * self.rollouts)
             racers.sort(key=lambda racer: self._value(racer.best))
             del racers[max(1, int(np.ceil(entered ** (1 - elapsed) - 1e-9))) :]
-            adapting = self.settings.adapt_funnels and round_ % X.get("every", 2) == 0
+            adapting = self.settings.adapt_funnels and round_ % 2 == 0
             groups, counts = [], self._shares(len(racers))
             for racer, count in zip(racers, counts, strict=True):
                 adapted = self._adapted(racer) if adapting and count > 2 else []
@@ -186,7 +186,7 @@ class Learner:
             return []
         racer.adapted_to = best
         candidate, parameters = best.candidate.adapted(
-            best, self.objective.level(best), X.get("small", 0.03) * self.objective.length
+            best, self.objective.level(best), _NEAR_MISS * self.objective.length
         )
         return [(candidate, parameters[None])]
 
@@ -194,8 +194,7 @@ class Learner:
         own = [trial for trial in trials if trial.candidate is racer.candidate]
         samples = np.array([trial.parameters for trial in own])
         values = np.array([self._value(trial) for trial in own])
-        rule = replace(self.settings.rule, **X.get("rule", {}))
-        racer.search = pi2.update(racer.search, samples, values, rule)
+        racer.search = pi2.update(racer.search, samples, values, self.settings.rule)
         racer.best = best = min([racer.best, *trials], key=self._value)
         if best.candidate is not racer.candidate:
             racer.candidate, racer.search = (
@@ -236,8 +235,5 @@ class Learner:
         while free.any() and len(chosen) < max(count, 1):
             best = int(free.argmax())
             chosen.append(trials[best])
-            free &= (
-                abs(paths - paths[best]).max((1, 2))
-                > X.get("distinct", 0.25) * self.objective.length
-            )
+            free &= abs(paths - paths[best]).max((1, 2)) > _DISTINCT * self.objective.length
         return chosen

@@ -1,4 +1,4 @@
-"""The online objective: the cost, plus a penalty on missing margin that rises as learning goes on."""
+"""The online objective: the cost, plus a rising penalty on missing margin."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,12 @@ import numpy as np
 
 from stlguide.expressions.tape import Tape
 from stlguide.funnels.table import PredicateTable
-from stlguide.synthesis.learning import X
 from stlguide.synthesis.learning.candidate import Trial
 from stlguide.tunnelling import breaches
 from stlguide.verify import cost_of, signals_of
 
 _CUBIC_WEIGHTS = (200, 5000)  # the paper's, first and last
-_LINEAR_WEIGHTS = (10, 300)  # in typical costs for a typical margin
+_LINEAR_WEIGHTS = (20, 1000)  # in typical costs for a typical margin
 _FLOAT32_ERROR = 2e-5  # of a typical margin
 
 
@@ -70,7 +69,7 @@ class Objective:
         if self._penalty == "cubic":
             first, last = _CUBIC_WEIGHTS
             return trial.cost + (first + (last - first) * progress) * min(shortfall, 1e50) ** 3
-        first, last = X.get("pen", _LINEAR_WEIGHTS)
+        first, last = _LINEAR_WEIGHTS
         weight = first * (last / first) ** progress * self._typical_cost / self.length
         return trial.cost + weight * shortfall
 

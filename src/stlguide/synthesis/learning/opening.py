@@ -6,7 +6,6 @@ import numpy as np
 
 from stlguide.funnels.derive import Outline
 from stlguide.funnels.written import Written
-from stlguide.synthesis.learning import X
 from stlguide.synthesis.learning import candidate as at
 from stlguide.synthesis.learning.candidate import Candidate, Group, Trial
 from stlguide.synthesis.learning.objective import Objective
@@ -16,11 +15,13 @@ from stlguide.verify import Run, signals_of
 
 # The sketcher runs the model for a few steps, this many times, to learn the sizes of the states.
 SKETCH_ROLLOUTS = 16
-_SKETCHES, _SKETCH_STEPS = 4, 60
-_KNOTS = 8
+_SKETCHES, _SKETCH_STEPS = 6, 60
+_KNOTS = 12
 _AHEAD = 0.06  # of the horizon
 # A network plans its own pace, so its ramps only have to catch it if it falls far behind.
 _NETWORK_DEPTH = 2.5
+_SKETCH_DEPTH = 1.2  # a pursuer cuts the corners of a sketch
+_TIGHT_LIFT, _ROOMY_LIFT = 1e-4, 3e-3  # in typical margins
 
 
 class Opening:
@@ -28,12 +29,12 @@ class Opening:
         self._objective, self._steering, self._settings = objective, steering, settings
         self._problem = problem = objective.problem
         self._written = Written.of(objective.table)
-        knots = min(X.get("knots", _KNOTS), problem.steps)
+        knots = min(_KNOTS, problem.steps)
         self._values = knots if settings.noise == "knots" else problem.steps
         self._depth = _NETWORK_DEPTH if steering.name == "network" and not settings.additive else 1
 
     def first(self, runs: Sequence[Run]) -> list[Group]:
-        """Candidates from earlier `runs`, and from meeting every goal as late as the task allows."""
+        """Candidates from earlier `runs`, and from meeting every goal as late as allowed."""
         groups = []
         for run in runs:
             signals = signals_of(self._problem, run.states, run.inputs)
@@ -52,7 +53,7 @@ class Opening:
         return groups
 
     def sketched(self, random: np.random.Generator) -> list[Group]:
-        """Candidates along other orders of the goals and other routes, found without the dynamics."""
+        """Candidates along other orders and routes, which are found without the dynamics."""
         from stlguide.synthesis.search.grid import Grid
         from stlguide.synthesis.search.scene import Scene
         from stlguide.synthesis.search.sketch import Sketcher
@@ -60,21 +61,19 @@ class Opening:
         problem, groups = self._problem, []
         steps = -(-problem.steps // -(-problem.steps // _SKETCH_STEPS))
         grid = Grid(Scene(problem, random), steps, problem.horizon / steps)
-        for sketch in Sketcher(grid, random)(X.get("sketches", _SKETCHES)):
+        for sketch in Sketcher(grid, random)(_SKETCHES):
             signals = np.array([np.interp(problem.times, grid.times, row) for row in sketch.T])
             outline = self._outline(self._objective.table.tape.stacked(*signals, problem.times))
             for route in range(self._steering.routes):
                 candidate = Candidate(outline, path=signals[: len(problem.start)], route=route)
                 aheads = (1, 0.5, 2, 0.25) if self._steering.name == "ppc" else (1,)
-                groups += [
-                    self._group(candidate, X.get("sdepth", 1.2), 0, ahead) for ahead in aheads
-                ]
+                groups += [self._group(candidate, _SKETCH_DEPTH, 0, ahead) for ahead in aheads]
         return groups
 
     def deviation(self, typical: Trial | None) -> np.ndarray:
         """Of each parameter. Noise on the inputs is sized to those of a `typical` rollout."""
         settings, guided = self._settings, self._steering.name != "none"
-        scale, used = self._steering.lookahead.scale, 0.3
+        scale, used = self._steering.lookahead.scale, 0.3 if guided else 1.0
         if typical is not None and np.isfinite(typical.cost) and guided:
             used = max(np.sqrt(np.mean((typical.inputs / scale) ** 2)), 0.02)
         noise = np.tile(settings.spread * used * scale, self._values)
@@ -82,7 +81,7 @@ class Opening:
         if settings.search_funnels and guided:
             deviation[[at.DEPTH, at.SAG, at.STRAIGHTNESS, at.AHEAD]] = 0.04, 0.15, 0.2, 0.2
             deviation[[at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = 0.7
-            deviation[at.DELAYS] = max(X.get("delay", 0.04) * self._problem.steps, 0.6)
+            deviation[at.DELAYS] = max(0.04 * self._problem.steps, 0.6)
         return deviation
 
     def _outline(self, margins: np.ndarray) -> Outline:
@@ -100,7 +99,7 @@ class Opening:
         row = np.zeros(at.FEEDFORWARD.start + self._values * len(lookahead.scale))
         # One step's prediction is exact, so the funnels need hardly any room for error.
         exact = lookahead.direct and self._problem.cost
-        lift = self._objective.length * (1e-4 if exact else X.get("lift", 3e-3))
+        lift = self._objective.length * (_TIGHT_LIFT if exact else _ROOMY_LIFT)
         steps = max(ahead * _AHEAD * self._problem.steps, lookahead.fewest)
         row[[at.DEPTH, at.AHEAD]] = np.log([max(depth, self._depth), steps])
         row[[at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = np.log(lift)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ import numpy as np
 from stlguide.controllers.controller import Signature
 from stlguide.controllers.guide_file import load_guide
 from stlguide.controllers.guided import GuidedController
+from stlguide.errors import InputError, unknown
 from stlguide.funnels.curves import Funnels
 from stlguide.funnels.table import PredicateTable
-from stlguide.guides.cues import Cues, funnel_cues
+from stlguide.guides.cues import Cues, funnel_cues, route_cues
 from stlguide.guides.guide import Guide
 from stlguide.guides.law import build_law, lookahead_for
 
 GuideChoice = str | PathLike[str] | Guide
+_ANALYTIC = ("none", "ppc")
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,11 @@ class Steering:
         self.weights: dict[str, np.ndarray] = {}
         self.routes, margins = 1, table.margins
         self._rows = list(range(len(margins)))
-        if guide in ("none", "ppc"):
+        if guide in _ANALYTIC:
             self.name = str(guide)
             self.law = build_law(problem.system, problem.dt, margins, self.name, additive)
         else:
-            guide = guide if isinstance(guide, Guide) else load_guide(guide)
+            guide = guide if isinstance(guide, Guide) else _loaded(guide)
             guide.purpose.check(problem.system, problem.dt)
             if guide.purpose.margins:
                 self._rows, margins = guide.purpose.rows(table), guide.purpose.margins
@@ -49,8 +52,15 @@ class Steering:
                 guide.blueprint.routes,
             )
             self.law = build_law(problem.system, problem.dt, margins, guide.blueprint, additive)
+            shapes = {name: values.shape for name, values in self.weights.items()}
+            if self.law.architecture and shapes != self.law.architecture.shapes(
+                len(self.law.features)
+            ):
+                raise InputError("the guide's weights do not fit its network: train it again")
         self._count = len(margins)
         self.lookahead = lookahead_for(problem.system, problem.dt, margins)
+        if self.name == "ppc":
+            self.routes += self.lookahead.has_reverse
 
     def cues(self, funnels: Funnels, lanes: Lanes) -> Cues:
         lookahead, wanted, problem = self.lookahead, self.law.tables, self.problem
@@ -65,13 +75,19 @@ class Steering:
                 path[:, lane, 1:] += (1 / share[lane] - 1) * np.diff(points)
         own = {
             "feedforward": lanes.feedforward,
-            "route": (np.arange(self.routes)[:, None] == lanes.route)[None],
+            **route_cues(lanes.route, self.routes),
             "clearance": lanes.clearance[None, None],
             "pursuit": np.array([[pursued, share]]),
         }
         spread = funnels.spread_over(self._rows, self._count)
         cues = funnel_cues(spread, wanted, ahead, lookahead.fewest, problem.dt, path)
         return cues | {name: own[name].astype(np.float32) for name in own if name in wanted}
+
+
+def _loaded(path: str | PathLike[str]) -> Guide:
+    if not Path(path).exists():
+        raise InputError(f"{path}: no such file, and {unknown('guide', str(path), _ANALYTIC)}")
+    return load_guide(path)
 
 
 @dataclass(frozen=True)

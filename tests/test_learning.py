@@ -1,0 +1,194 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES
+
+import stlguide
+from stlguide import rollout, verify
+from stlguide.synthesis import online
+from stlguide.synthesis.learning.learner import Learner
+from stlguide.synthesis.learning.settings import Settings
+from stlguide.synthesis.online import learn
+
+
+def example(name, **changes):
+    return stlguide.load(EXAMPLES / f"{name}.toml").replace(**changes)
+
+
+def line(rate, task, **options):
+    text = f"""
+        task = "{task}"
+        horizon = 2
+        dt = 0.05
+        min_robustness = 0.05
+        cost.running = "u^2"
+        [system]
+        start.x = 0
+        inputs = ["u"]
+        limits = ["abs(u) <= 2"]
+        rate.x = "{rate}"
+    """
+    return stlguide.loads(text).replace(**options)
+
+
+@pytest.fixture(scope="module")
+def paper_b():
+    return learn(example("paper-b"))
+
+
+@pytest.mark.parametrize(
+    ("name", "optimum"), [("paper-a", 0.915961), ("paper-b", 1.5266), ("paper-c", 10.4451)]
+)
+def test_the_papers_tasks_come_within_two_percent_on_its_budget(name, optimum):
+    solutions = [learn(example(name), seed=seed) for seed in range(3)]
+    assert all(solution.solved and solution.rollouts <= 1250 for solution in solutions)
+    assert np.median([solution.cost for solution in solutions]) <= 1.02 * optimum
+
+
+@pytest.mark.parametrize("name", ["unicycle", "pendulum", "crossing", "respond", "stlpy-either-or"])
+def test_indirect_inputs_moving_predicates_and_choices_are_solved(name):
+    solution = learn(example(name))
+    assert solution.solved
+    assert verify.replay(solution.problem, solution.inputs).solved
+
+
+def test_with_no_cost_robustness_is_maximised():
+    assert learn(line("u", "F (0.5 <= x <= 1.5)", cost=None)).robustness > 0.49
+
+
+def test_a_plan_does_not_cut_a_corner_between_coarse_samples():
+    assert learn(example("paper-a", dt=1, min_robustness=0)).solved
+
+
+def test_the_same_seed_gives_the_same_result(paper_b):
+    assert np.array_equal(learn(paper_b.problem).inputs, paper_b.inputs)
+    assert not np.array_equal(learn(paper_b.problem, seed=1).inputs, paper_b.inputs)
+
+
+@pytest.mark.parametrize("budget", [1, 2, 25, 130])
+def test_every_simulated_trajectory_is_counted(budget, monkeypatch):
+    counted, batched, single = [], online.simulate, verify.simulate
+    monkeypatch.setattr(online, "simulate", lambda b: counted.append(len(b)) or batched(b))
+    monkeypatch.setattr(verify, "simulate", lambda *a: counted.append(1) or single(*a))
+    solution = learn(line("u", "F (x >= 1)"), rollouts=budget)
+    assert solution.solved
+    assert sum(counted) == solution.rollouts == solution.history[-1].rollouts <= budget
+
+
+def test_a_new_start_margin_seed_funnel_or_formula_compiles_nothing(paper_b):
+    problem = paper_b.problem
+    law = Learner(problem, rollouts=1).steering.law
+    compiled = rollout.compiled(rollout.Loop(problem.system, problem.dt, law))
+    before = rollout.compiled.cache_info().misses, compiled._cache_size()
+    for change in (
+        {"start": {"x": 4, "y": 3}},
+        {"min_robustness": 0.1},
+        {"funnels": {"goal": {"lower": "min(0.05, t - 5)", "upper": "0.15"}}},
+        {"task": "G !pond & (!rock U[2,8] goal)"},
+    ):
+        assert learn(problem.replace(**change), seed=3, rollouts=500).solved
+    assert (rollout.compiled.cache_info().misses, compiled._cache_size()) == before
+
+
+def test_the_policy_is_feedback_and_recovers_from_a_push(paper_b):
+    problem = paper_b.problem
+    state, states, inputs = np.array(problem.start), [problem.start], []
+    for step, time in enumerate(problem.times[:-1]):
+        inputs.append(paper_b.policy(state, time))
+        state = state + problem.dt * inputs[-1] + (step == 50) * np.array([0.5, -0.3])
+        states.append(state)
+    assert verify.judge(problem, np.array(states), np.array(inputs)).solved
+
+
+def test_the_policy_runs_on_batches_and_from_its_file_without_jax(paper_b, tmp_path):
+    states = paper_b.states[100] + np.random.default_rng(0).normal(0, 0.3, (2, 3, 2))
+    expected = [[paper_b.policy(x, 2.0) for x in row] for row in states]
+    np.testing.assert_allclose(paper_b.policy(states, 2.0), expected, atol=1e-12)
+    paper_b.policy.save(path := tmp_path / "controller")
+    script = (
+        f"import stlguide, sys; policy = stlguide.load_controller({str(path)!r})\n"
+        f"u = policy({states[0, 0].tolist()}, 2.0)\n"
+        f"assert u.tolist() == {expected[0][0].tolist()} and 'jax' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_run_keeps_to_the_funnels_that_are_reported(paper_b):
+    distance = np.hypot(*(paper_b.states - [1, 3.5]).T)
+    assert set(paper_b.funnels) == {"goal", "!rock", "!pond"}
+    assert (0.2 - distance >= paper_b.funnels["goal"] - 0.02).all()
+
+
+def test_written_funnels_are_followed():
+    early = line("u", "F (x >= 1)", funnels={"x >= 1": {"lower": "min(0.05, t - 1)"}})
+    states = learn(early, rollouts=1).states[:, 0]
+    np.testing.assert_allclose(states, np.minimum(early.times, 1.05), atol=1e-3)
+
+
+def test_adaptation_recovers_from_poor_funnels():
+    hasty = line("u", "F (x >= 1)", funnels={"x >= 1": {"lower": "min(0.05, 1.9 * t - 1)"}})
+    fixed = learn(hasty, settings=Settings(candidates=1, adapt_funnels=False))
+    adapted = learn(hasty, settings=Settings(candidates=1))
+    assert adapted.cost < 1.02 * 1.05**2 / 2 < fixed.cost / 1.2
+
+
+def test_a_run_to_start_from_is_kept_or_bettered(solved_example):
+    run = solved_example("paper-b").run
+    solution = learn(example("paper-b"), rollouts=25, start_from=run)
+    assert solution.solved
+    assert solution.cost < 1.01 * run.cost
+
+
+def test_rollouts_that_blow_up_do_not_poison_the_others():
+    problem = line("u + 0 * sqrt(1.1 - x)", "F (x >= 1)")
+    learner, failed = Learner(problem, rollouts=400), 0
+    for batch in learner:
+        states, inputs = online.simulate(batch)
+        failed += np.isnan(states).any(axis=(1, 2)).sum()
+        learner.tell(states, inputs)
+    assert failed > 3
+    assert learn(problem).cost < 1.02 * 1.05**2 / 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rate", ["u + sqrt(-1 - x^2)", "u / 10"])
+def test_dynamics_that_always_blow_up_and_a_goal_out_of_reach_are_not_solved(rate):
+    solution = learn(line(rate, "F (x >= 1)"), rollouts=200)
+    assert not solution.solved
+    assert solution.run.faults
+
+
+def test_an_interruption_or_a_time_limit_keeps_the_best_so_far(paper_b):
+    def interrupt(progress):
+        if progress.rollouts == 48:
+            raise KeyboardInterrupt
+
+    stopped = learn(paper_b.problem, observer=interrupt)
+    assert (stopped.solved, stopped.stopped, stopped.rollouts) == (True, "interrupted", 49)
+    timed = learn(paper_b.problem, time_limit=0)
+    assert (timed.solved, timed.stopped, timed.rollouts) == (True, "time limit", 17)
+
+
+def test_the_papers_settings_run_its_batches_and_a_guide_helps():
+    guided, unguided = (
+        learn(example("paper-b"), settings="paper", guide=guide, rollouts=251)
+        for guide in ("ppc", "none")
+    )
+    assert [progress.rollouts for progress in guided.history[:-1]] == list(range(25, 251, 25))
+    assert guided.robustness > max(unguided.robustness, 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rollouts": 0}, "rollouts must be"),
+        ({"rollouts": 2.5}, "rollouts must be"),
+        ({"settings": "papre"}, "did you mean 'paper'"),
+        ({"guide": "pcc"}, "did you mean 'ppc'"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(stlguide.InputError, match=message):
+        learn(example("paper-a"), **options)
