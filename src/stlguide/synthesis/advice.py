@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from stlguide.errors import InputError
+from stlguide.expressions.tree import names
 from stlguide.problem import Problem
 from stlguide.stl.tree import Always, Formula, Temporal, Window, transformed
 from stlguide.synthesis.planner import Planner, Stages
@@ -57,7 +58,9 @@ def _conflict(planner: Planner) -> str:
     predicates, program = grid.form.predicates, grid.program
     labels = [predicate.label for predicate in predicates]
     labels += [labels[piece] for piece in grid.scheduler.chord_pieces]
-    labels += ["the limits on states"] * (program.first_fixed - program.first_limit)
+    for limit in grid.scheduler.limits:
+        on_inputs = set(names(limit)).isdisjoint(planner.problem.system.states)
+        labels.append(f"the limits on {'inputs' if on_inputs else 'states'}")
     labels += ["the limits on inputs"] * program.input_rows
     pressure = plan.pressure[: len(labels)]
     totals = pressure.sum(1)
@@ -87,7 +90,7 @@ def _remedies(planner: Planner) -> Iterator[str]:
 
     if problem.min_robustness > 0 and planner.scene.ceiling > 0:
         run = tried(replace(problem, min_robustness=0.0, cost=None))
-        if run and 0 < run.robustness < problem.min_robustness:
+        if run and 1e-3 < run.robustness / problem.min_robustness < 1:
             unit = 10.0 ** (math.floor(math.log10(run.robustness)) - 1)
             yield f"It is solved with min_robustness = {run.robustness // unit * unit:.2g}."
     for factor in () if planner.hopeless else _STRETCHES:

@@ -26,7 +26,8 @@ _SKETCHES_A_VISIT, _MOST_SKETCHES = 4, 24
 _PATIENCE, _FEW_OBSTACLES = 64, 3
 # Work, in the meter's milliseconds: of one descent, and after which no new start is made.
 _DESCENT_BUDGET, _SOLVED_BUDGET, _UNSOLVED_BUDGET = 800.0, 1500.0, 10_000.0
-_AGREEING_STARTS, _MOST_STARTS, _FINISHED = 3, 6, 3
+_LEAST_WORK = 200.0  # where starts are cheap, more of them are made
+_AGREEING_STARTS, _MOST_STARTS, _FINISHED = 3, 8, 3
 _SAME, _MISLEADING = 0.005, 0.05
 _SEARCH_SHARE = 0.75  # of a time limit; the rest is for the final polish
 
@@ -141,7 +142,7 @@ class Planner:
                 return
             elif refinement < 3 and self._might_win(record, _MISLEADING):
                 refinement, record = refinement + 1, None
-            elif plain or agreeing >= _AGREEING_STARTS:
+            elif plain or (agreeing >= _AGREEING_STARTS and self.meter.work > _LEAST_WORK):
                 return
 
     def _might_win(self, plan: Plan, by: float) -> bool:
@@ -159,7 +160,7 @@ class Planner:
         sketcher = Sketcher(raised, self._rng, self.meter)
         guesses = sketcher(_MOST_SKETCHES, refinement * self._stages.sketches)
         wanted = _SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
-        sweeps = sketcher.sweeps(min(sketcher.obstacles // _FEW_OBSTACLES * 2, _MOST_SKETCHES // 2))
+        sweeps = sketcher.sweeps(min(sketcher.obstacles // _FEW_OBSTACLES * 6, _MOST_SKETCHES // 3))
         guesses = np.r_[guesses[: min(wanted * refinement, _MOST_SKETCHES - len(sweeps))], sweeps]
         linear, count = grid.program.dynamics.linear, len(self.problem.start)
         if start and not linear:  # the same route can be driven in more than one way

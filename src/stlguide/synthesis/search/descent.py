@@ -84,7 +84,7 @@ class Descent:
         levels = grid.scheduler(guesses, margins).levels
         fresh = []
         for b, (route, move) in enumerate(tried):
-            digest = _digest(levels[: len(route.plan.required), b] > -np.inf)
+            digest = _digest(levels[:, b] > -np.inf)
             route.failures += 0.25
             if move.new_route or digest not in route.seen:
                 route.seen.add(digest)

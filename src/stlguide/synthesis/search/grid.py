@@ -33,8 +33,8 @@ class Plan:
     violation: float  # of the task, limits and dynamics, in typical sizes; 0 if negligible
     objective: float  # the cost, or minus the robustness
     robustness: float
-    required: np.ndarray  # (pieces, stages) the schedule that it was solved for
-    pressure: np.ndarray  # (constraints, stages) what each requirement costs; the pieces come first
+    required: np.ndarray  # (constraints, stages) the schedule that it was solved for
+    pressure: np.ndarray  # (constraints, stages) what each costs, those on inputs last
     hamiltonian: np.ndarray  # (steps,) what lengthening each step would add to the objective
 
     @property
@@ -144,7 +144,7 @@ class Grid:
         meter: Meter,
         cutoff: np.ndarray,
     ) -> list[Plan]:
-        program, batch, count = self.program, len(guesses), len(self.scheduler.pieces)
+        program, batch = self.program, len(guesses)
         inside = effort.inside * self.row_size * self.scheduler.has_inside[:, None, None]
         aimed = levels + (self.scheduler.extra + inside)
         if program.maximising:  # those rows are measured from the robustness
@@ -162,7 +162,7 @@ class Grid:
                 hamiltonian += weight * self.times[1] * (self.times[:-1] < when[:, None])
             violation = np.nan_to_num(violation + polished.drift + 0 * objective, nan=np.inf)
         violation[violation < 10 * effort.feasibility] = 0
-        required, pressure = schedule[:count] > -np.inf, np.nan_to_num(polished.pressure[:-1])
+        required, pressure = schedule > -np.inf, np.nan_to_num(polished.pressure[:-1])
         return [
             Plan(
                 trajectories[b],

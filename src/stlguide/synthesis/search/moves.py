@@ -24,11 +24,11 @@ class Neighbours:
     def __init__(self, grid: Grid, rng: np.random.Generator, *, local: bool) -> None:
         """If `local`, only shifts in time that the multipliers say will pay."""
         self._grid, self._rng, self._local = grid, rng, local
-        self._optional = np.zeros(len(grid.scheduler.pieces), bool)
+        self._optional = grid.scheduler.optional
+        self._movable = self._optional | (
+            np.arange(len(self._optional)) < len(grid.scheduler.pieces)
+        )
         self._obstacle: dict[int, Node] = {}
-        for node in grid.form.root.walk():
-            if node.kind in ("or", "release"):
-                self._optional[node.pieces()] = True
         for node in grid.form.root.conditions():
             for part in node.conjuncts:
                 if part.held:
@@ -36,7 +36,7 @@ class Neighbours:
 
     def __call__(self, plan: Plan) -> Iterator[Move]:
         yield Move(plan.trajectory)
-        pressure = plan.pressure[: len(plan.required)] * plan.required
+        pressure = plan.pressure[: len(plan.required)] * (plan.required & self._movable[:, None])
         pressure[pressure < 0.003 * min(1, pressure.max(initial=0))] = 0
         required = plan.required
         inside = np.zeros_like(required)

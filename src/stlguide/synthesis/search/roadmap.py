@@ -15,6 +15,7 @@ from stlguide.stl.predicates import pieces
 from stlguide.synthesis.search.scene import Scene
 
 _NODES, _NEIGHBOURS = 160, 12
+_STAND_OFF = 0.01
 
 Point = tuple[float, ...]
 
@@ -62,14 +63,17 @@ class Roadmap:
         self._size, self._free = scene.size[columns], free
         self._pieces = tuple(dict.fromkeys(pieces(free)))
         self._tape = tape_of(tuple(scene.problem.system.states[c] for c in columns), self._pieces)
-        # Half the margin, since straight edges cut the corners that a plan will round.
-        self._level = scene.problem.min_robustness / 2
+        self._level = 0.95 * scene.problem.min_robustness  # anchors have only just the margin
 
         # Points pushed out of obstacles lie along walls and in narrow passages.
         points = scene.spread_over_scene(3 * count)
         pushed = scene.project(free, points)[0][:, self.axes] / self._size
         points = points[:, columns] / self._size
         moved = (pushed != points).any(1)
+        # A little further out, where there is room, so that edges pass round what is curved.
+        outward = (pushed - points)[moved]
+        further = pushed[moved] + _STAND_OFF * outward / np.linalg.norm(outward, axis=1)[:, None]
+        pushed[moved] = np.where(self._clear(further, further, 1)[:, None], further, pushed[moved])
         nodes = np.r_[pushed[moved][: 2 * count // 3], points[~moved]]
         self._nodes = nodes = nodes[self._clear(nodes, nodes, 1)][:count]
 

@@ -70,6 +70,12 @@ class Scheduler:
         sums = [terms(piece) for piece in self.limits]
         equalities = [{term: -factor for term, factor in one.items()} in sums for one in sums]
         self.has_inside = ~np.array([False] * len(self.pieces + self.chords) + equalities)
+        # Whether a constraint is one alternative of several.
+        self.optional = np.zeros(len(self.has_inside), bool)
+        for part, first in ((form, 0), (self._limit_form, len(self.pieces + self.chords))):
+            for node in part.root.walk() if part else ():
+                if node.kind in ("or", "release"):
+                    self.optional[first + np.array(node.pieces())] = True
         table = self.pieces + tuple(self.pieces[i] for i in self.chord_pieces) + self.limits
         wanted = np.atleast_2d(extra(table) if callable(extra) else extra) + 0 * problem.times
         self.extra = np.array([np.interp(times, problem.times, row) for row in wanted])[:, None]

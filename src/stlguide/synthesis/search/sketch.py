@@ -19,6 +19,7 @@ from stlguide.synthesis.search.scene import Anchors
 from stlguide.synthesis.search.tours import VIA, Editor, Stop, Tour, paths, visiting_order
 
 _SURVIVORS, _SURVIVORS_AN_ORDER = 24, 4
+_BULGES = (0.08, 0.05, 0.03)  # of a leg's length, for the first three harmonics
 _NEGLIGIBLE = 2e-3
 _GRAZING = 0.5  # a penalty that the polish can be left to deal with
 
@@ -62,6 +63,11 @@ class Sketcher:
         self._editor = Editor(
             cache(self._anchors), self._start, bounds, grid.steps, int(rng.integers(2**62))
         )
+        # Without a limit on its steps, a tour would gain by leaping over walls.
+        points = scene.sizes.points
+        after, _ = grid.program.dynamics.linearise(points[None, :, :-1], points[:, -1])
+        moves = abs(after[0] - points[:, : after.shape[-1]])[:, scene.coordinates] / self._size
+        self._longest_move = 1.3 * np.nan_to_num(moves).max(0)[:, None]
         self._roadmaps: list[Roadmap] = []
         self._is_obstacle = [node.held and node in self._met for node in self._conditions]
         self.obstacles = sum(self._is_obstacle)
@@ -111,8 +117,8 @@ class Sketcher:
             leg = routes[..., before.leave : stop.arrive + 1]
             if leg.size:
                 length = np.linalg.norm(leg[0, :, -1] - leg[0, :, 0])
-                bulge = length * self._rng.normal(0, 0.1, (count, len(self._start), 1))
-                leg += bulge * np.sin(np.linspace(0, np.pi, leg.shape[-1]))
+                bulges = length * self._rng.normal(0, _BULGES, (count, len(self._start), 3))
+                leg += bulges @ np.sin(np.outer([1, 2, 3], np.linspace(0, np.pi, leg.shape[-1])))
         return self._trajectories(routes)
 
     def _trajectories(self, routes: np.ndarray) -> np.ndarray:
@@ -195,7 +201,9 @@ class Sketcher:
         # The length of an even-paced path of the same energy. The root makes grazing a wall dear.
         faults = np.r_[lacks, lacking[grid.program.first_limit :].sum(0, keepdims=True)]
         penalty = (5 * faults + np.sqrt(faults)).sum((0, 2))
-        score = np.sqrt(grid.steps * (np.diff(routes) ** 2).sum((1, 2))) + penalty
+        moves = np.diff(routes)
+        penalty += 4 * np.maximum(abs(moves) - self._longest_move, 0).sum((1, 2))
+        score = np.sqrt(grid.steps * (moves**2).sum((1, 2))) + penalty
         score += 0.005 * np.array([len(tour) for tour in tours])
         outlines, unmet = grid.outlines(trajectories), lacks > 0
         return [
