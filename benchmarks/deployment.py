@@ -11,9 +11,9 @@ from mismatches import example
 
 import stlguide
 
-TRIALS = 48
-# About 0.2 s a trial of 100 steps.
-SLEEP, SPIN = 0.002, 40_000
+TRIALS = 96
+# About 0.15 s a trial of 100 steps.
+SLEEP, SPIN = 0.0015, 40_000
 
 
 def waiting(x, u, t):

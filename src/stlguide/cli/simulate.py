@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _noise(settings: list[str], problem: "Problem") -> dict[str, float]:
-    sigmas = {}
+    sigmas: dict[str, float] = {}
     for setting in settings:
         state, _, sigma = setting.rpartition("=")
         try:

@@ -8,7 +8,6 @@ from stlguide.expressions.tree import names
 from stlguide.problem import Problem
 from stlguide.stl.tree import margins
 from stlguide.synthesis.planner import refine, routes
-from stlguide.synthesis.plants.residual import Residual
 from stlguide.synthesis.plants.trials import Trial
 from stlguide.systems.regions import ball
 from stlguide.verify import Run
@@ -30,9 +29,7 @@ def on_new_ground(problem: Problem, plan: Run, trials: Sequence[Trial]) -> bool:
     return bool(gaps.max() > _NEW_GROUND)
 
 
-def other_routes(
-    problem: Problem, plan: Run, seed: int, residual: Residual | None = None
-) -> list[Run]:
+def other_routes(problem: Problem, plan: Run, seed: int) -> list[Run]:
     """The model's local optima near the routes that it takes if `plan` is blocked halfway."""
     columns = _columns(problem)
     path = plan.states[:, columns]
@@ -42,12 +39,8 @@ def other_routes(
     halfway = path[travelled.searchsorted(travelled[-1] / 2)].tolist()
     states = [problem.system.states[index] for index in columns]
     roadblock = ball(states, halfway, _ROADBLOCK * float(np.ptp(path, axis=0).max()))
-    found = routes(
-        problem.replace(task=problem.task & (~roadblock).always()), seed, residual, count=2
-    )
-    return [
-        refine(problem, run.states, run.inputs, residual) for run in found if np.isfinite(run.cost)
-    ]
+    found = routes(problem.replace(task=problem.task & (~roadblock).always()), seed, count=2)
+    return [refine(problem, run.states, run.inputs) for run in found if np.isfinite(run.cost)]
 
 
 def _columns(problem: Problem) -> list[int]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from stlguide.problem import Problem
-from stlguide.synthesis.planner import plan, refine, routes
+from stlguide.synthesis.planner import Planner, plan, refine
 from stlguide.synthesis.plants.forecast import Forecast, attainable
 from stlguide.synthesis.plants.ground import on_new_ground, other_routes
 from stlguide.synthesis.plants.journal import Journal
@@ -20,7 +20,7 @@ _SETTLED = 1e-3  # a forecast gain below this share of the objective is not wort
 # Another route is tried if its forecast is within this share of the best, or within the share by
 # which the model misjudged the cost, if that is less.
 _MOST_DOUBT = 0.3
-_MOST_DETOURS = 3
+_ROUTES, _MOST_DETOURS = 4, 3
 _SURPRISE = 0.1  # a result this share off its forecast calls for a new search over routes
 _TRIALS_TO_SETTLE = 6
 _FAILURES_FORESEEN = 3  # after so many failures that the model foretold, the task is beyond reach
@@ -120,9 +120,10 @@ class ModelLearner:
         """Find the best route under the latest model, which may not be the one followed so far."""
         problem, self._searches = self._problem, self._searches + 1
         seed = self._seed + self._searches
-        found = routes(problem, seed, self._residual, self._margin, count=3)
-        if thorough:
-            found += other_routes(problem, self._best, seed, self._residual)
+        planner = Planner(problem, seed, correction=self._residual, extra_margin=self._margin)
+        found = [planner.search()] if thorough else planner.routes(_ROUTES)
+        if planner.stopped:
+            raise KeyboardInterrupt
         found = [attainable(problem, run, self._residual) for run in found]
         starts = [self._best]
         record = min((trial.run for trial in self._journal.trials), key=self._rank)
@@ -144,7 +145,8 @@ class ModelLearner:
         ):
             return None
         value = self._value(self._best)
-        doubt = min(abs(value - self._value(self._nominal)), _MOST_DOUBT * abs(value))
+        values = [value, self._value(self._nominal), self._value(self._journal.trials[0].run)]
+        doubt = min(max(values) - min(values), _MOST_DOUBT * abs(value))
         if self._model_rivals is None and doubt > 10 * _SETTLED * abs(value):
             # A poor extrapolation may have hidden a route that the user's own model likes.
             others = other_routes(self._problem, self._nominal, self._seed)

@@ -77,7 +77,8 @@ def estimate_success(
     policy.signature.check(problem)
     if not 1 <= runs <= MOST_RUNS:
         raise InputError(f"runs must be between 1 and {MOST_RUNS:,}, not {runs}")
-    successes, least, sample = 0, np.inf, {}
+    successes, least = 0, np.inf
+    sample: dict[str, np.ndarray] = {}
     for batch in batches(problem, policy, runs, np.random.default_rng(seed), backend):
         successes += int(batch.succeeded.sum())
         least = min(least, float(batch.robustness.min()))

@@ -18,6 +18,7 @@ _ATTEMPTS = 3  # at certifying; they share the risk, so the bound holds whicheve
 _FRESH_STREAM = 2
 _INPUT_SHARES = (1.0, 0.9, 0.75, 0.6)
 _FIRST_SIGMAS = 3.0
+_EVEN_WITHOUT_NOISE = "no plan was found even without noise; solve without [uncertainty] to see why"
 
 
 class _OutOfTime(Exception):
@@ -78,7 +79,7 @@ def solve_uncertain(
     if fresh.bound < required:
         fault = f"the probability of success is not shown to reach {required:g}"
         run = replace(run, faults=(*run.faults, fault))
-        advice.append(_what_helps(problem, fresh))
+        advice.append(_what_helps(problem, fresh) if best.run.solved else _EVEN_WITHOUT_NOISE)
     return Solution(
         problem,
         run,
