@@ -118,6 +118,7 @@ class Planner:
 
     def _search(self) -> None:
         refinement, agreeing = 1, 0
+        enough = _AGREEING_STARTS + (self.problem.cost is None)  # then one for each raised target
         record: Plan | None = None  # the best on the present grid
         for start in range(_MOST_STARTS if self._stages.restarts else 1):
             grid, plans, plain = self._explore(refinement, start)
@@ -138,11 +139,13 @@ class Planner:
                 if self.meter.work > _UNSOLVED_BUDGET or self.hopeless:
                     return
                 refinement, record = min(refinement + 1, 4), None
-            elif self.meter.work > _SOLVED_BUDGET or grid.at_ceiling(best.robustness):
+                continue
+            work = self.meter.work
+            if work > 2 * _SOLVED_BUDGET or grid.at_ceiling(best.robustness):
                 return
-            elif refinement < 3 and self._might_win(record, _MISLEADING):
+            if refinement < 3 and self._might_win(record, _MISLEADING):
                 refinement, record = refinement + 1, None
-            elif plain or (agreeing >= _AGREEING_STARTS and self.meter.work > _LEAST_WORK):
+            elif plain or work > _SOLVED_BUDGET or (agreeing >= enough and work > _LEAST_WORK):
                 return
 
     def _might_win(self, plan: Plan, by: float) -> bool:
@@ -158,7 +161,9 @@ class Planner:
         grid = self.finisher.grid(*coarse_grid(self.scene, refinement))
         raised = self._raised(grid, start)
         sketcher = Sketcher(raised, self._rng, self.meter)
-        guesses = sketcher(_MOST_SKETCHES, refinement * self._stages.sketches)
+        guesses = sketcher(
+            _MOST_SKETCHES, (refinement + (raised is not grid)) * self._stages.sketches
+        )
         wanted = _SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
         sweeps = sketcher.sweeps(min(sketcher.obstacles // _FEW_OBSTACLES * 6, _MOST_SKETCHES // 3))
         guesses = np.r_[guesses[: min(wanted * refinement, _MOST_SKETCHES - len(sweeps))], sweeps]

@@ -25,6 +25,7 @@ _EXACT = Effort(
     tolerance=1e-7, feasibility=1e-12, iterations=80, inside=1e-5, first_gap=0.1, price=30
 )
 _PATIENCE, _BUDGET = 12, 400.0
+_GRAZING = 1e-3  # in typical sizes
 _REPAIRS, _MOST_CHORDS = 6, 63
 
 
@@ -99,7 +100,7 @@ class Finisher:
         then points within every step are kept clear too.
         """
         problem, tightening = self._problem, np.zeros(self._problem.steps + 1)
-        deepest = np.inf
+        deepest = 2 * _GRAZING * fine.row_size.min()
         for _ in range(_REPAIRS):
             signals = list(signals_of(problem, run.states, run.inputs).values())
             if not (found := breaches(problem, run.states, run.inputs, signals)):

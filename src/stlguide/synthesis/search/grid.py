@@ -65,7 +65,7 @@ class Grid:
         self.times = np.arange(steps + 1) * dt
         self.form = scene.form
         if steps != problem.steps:
-            self.form = replace(self.form, root=_snap(self.form.root, dt))
+            self.form = replace(self.form, root=_snap(self.form.root, dt, problem.dt))
         self.scheduler = scheduler = Scheduler(problem, self.form, self.times, extra_margin, chords)
         self.program = Program(
             problem,
@@ -227,12 +227,14 @@ def sample_at(trajectory: np.ndarray, stages: np.ndarray) -> np.ndarray:
     return (1 - share) * trajectory[before] + share * trajectory[before + 1]
 
 
-def _snap(node: Node, dt: float) -> Node:
+def _snap(node: Node, dt: float, own_dt: float, repeated: bool = False) -> Node:
     """Round windows to a coarse grid, so that none is left without a sample."""
     if node.margin is not None:
         return node
-    low, high = (
-        dt * abs(float(np.ceil(end / dt - 0.5))) for end in (node.window.low, node.window.high)
-    )
-    children = tuple(_snap(child, dt) for child in node.children)
+    low, high = node.window.low, node.window.high
+    if repeated and node.kind != "always":  # in `G F`, visits may be a window and a step apart
+        high = max(low, high - dt + own_dt)
+    low, high = (dt * abs(float(np.ceil(end / dt - 0.5))) for end in (low, high))
+    repeated |= node.kind == "always"
+    children = tuple(_snap(child, dt, own_dt, repeated) for child in node.children)
     return replace(node, children=children, window=Window(low, high))

@@ -84,7 +84,7 @@ class Neighbours:
         inside = (np.arange(len(events)) >= first[:, None]) & (
             np.arange(len(events)) <= last[:, None]
         )
-        sizes = 2 ** np.arange(int(np.log2(max(steps / (24 if self._local else 6), 1))) + 1)
+        sizes = 2 ** np.arange(int(np.log2(max(steps / (24 if self._local else 4), 1))) + 1)
         shifted = events + np.r_[sizes, -sizes][:, None, None] * inside
         options = np.vstack([balanced, *shifted]).clip(1, steps)
         options = np.maximum.accumulate(options, axis=1)
@@ -95,7 +95,7 @@ class Neighbours:
         # The multipliers miss what moves, and the jumps of a coarse grid.
         blind = self._grid.scene.moves or (len(events) > 1 and not self._local)
         chance = np.where(worthwhile, 1.0, 0.2 * blind) * (distance > 0)
-        chance *= np.maximum(distance, 1) ** (0.5 if self._local else -1.0)
+        chance *= np.maximum(distance, 1) ** np.where(worthwhile, 0.5 * self._local, -1.0)
         chance[: len(balanced)] *= 100 * worthwhile[: len(balanced)]
         stages = np.arange(steps + 1)
         for option in options[self._by_weight(chance)]:

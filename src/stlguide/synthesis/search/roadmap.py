@@ -5,16 +5,18 @@ Random detours get round a rock, but not out of a maze.
 
 from collections.abc import Iterator
 from functools import cache, reduce
+from itertools import combinations
 
 import numpy as np
 
 from stlguide.expressions.tape import tape_of
 from stlguide.expressions.tree import Expr, apply, names
 from stlguide.stl.normal import Node
-from stlguide.stl.predicates import pieces
+from stlguide.stl.predicates import pieces, split_kinks
 from stlguide.synthesis.search.scene import Scene
 
 _NODES, _NEIGHBOURS = 160, 12
+_ALL_JOINED = 48  # corners
 _STAND_OFF = 0.01
 
 Point = tuple[float, ...]
@@ -23,20 +25,19 @@ Point = tuple[float, ...]
 def roadmaps(scene: Scene, rng: np.random.Generator, refinement: int) -> list["Roadmap"]:
     """One for each body, that is, each set of coordinates that some fixed obstacle reads."""
     coordinates = {scene.problem.system.states[axis] for axis in scene.coordinates}
+    margin = scene.problem.min_robustness  # which limits do not need
     kept = [
         *_always_kept(scene.form.root, scene.problem.horizon),
-        *scene.problem.system.saturation.others,
+        *(split_kinks(limit + margin) for limit in scene.problem.system.saturation.others),
     ]
-    reads = {margin: frozenset(names(margin)) for margin in kept}
+    reads = {part: frozenset(names(part)) for part in kept}
     bodies = [
         read
         for read in dict.fromkeys(reads.values())
         if read <= coordinates and 2 <= len(read) <= 3
     ]
     return [
-        Roadmap(
-            scene, [margin for margin in kept if reads[margin] <= body], rng, _NODES * refinement
-        )
+        Roadmap(scene, [part for part in kept if reads[part] <= body], rng, _NODES * refinement)
         for body in bodies
         if not any(body < other for other in bodies)
     ]
@@ -68,6 +69,7 @@ class Roadmap:
         # Points pushed out of obstacles lie along walls and in narrow passages.
         points = scene.spread_over_scene(3 * count)
         pushed = scene.project(free, points)[0][:, self.axes] / self._size
+        corners = self._vertices(scene, kept, points)
         points = points[:, columns] / self._size
         moved = (pushed != points).any(1)
         # A little further out, where there is room, so that edges pass round what is curved.
@@ -75,19 +77,41 @@ class Roadmap:
         further = pushed[moved] + _STAND_OFF * outward / np.linalg.norm(outward, axis=1)[:, None]
         pushed[moved] = np.where(self._clear(further, further, 1)[:, None], further, pushed[moved])
         nodes = np.r_[pushed[moved][: 2 * count // 3], points[~moved]]
-        self._nodes = nodes = nodes[self._clear(nodes, nodes, 1)][:count]
+        nodes = nodes[self._clear(nodes, nodes, 1)][: max(count - len(corners), count // 2)]
+        self._nodes = nodes = np.r_[corners[: 2 * count], nodes]
 
         apart = np.linalg.norm(nodes[:, None] - nodes, axis=-1)
         near = np.argsort(apart, axis=1)[:, 1 : _NEIGHBOURS + 1]
         far = rng.integers(max(len(nodes), 1), size=near.shape)  # these straighten long ways
         second = np.c_[near, far].ravel()
         first = np.arange(len(nodes)).repeat(2 * near.shape[1])
+        one, other = np.triu_indices(min(len(corners), _ALL_JOINED), 1)
+        first, second = np.r_[first, one], np.r_[second, other]
         open_ = self._clear(nodes[first], nodes[second], 6)
         first, second = first[open_], second[open_]
         self._edges = np.full(apart.shape, np.inf, np.float32)
         self._edges[first, second] = self._edges[second, first] = apart[first, second] + 1e-4
         self._sight, self._distances = cache(self._sight_from), cache(self._distances_to)
         self.corners = cache(self._corners)
+
+    def _vertices(self, scene: Scene, kept: list[Expr], points: np.ndarray) -> np.ndarray:
+        """Free points where two faces of an obstacle meet. Shortest ways turn there."""
+        place = {piece: index for index, piece in enumerate(self._pieces)}
+        faces = (
+            [place[arg] for arg in part.args if arg in place] for part in kept if part.op == "max"
+        )
+        pairs = np.array([pair for own in faces for pair in combinations(own[:12], 2)], int)
+        pairs = pairs.reshape(-1, 2).T
+        sample = np.arange(pairs.shape[1]) % 8
+        values, slopes = scene.slopes(self._pieces, points[:8])
+        normals = np.nan_to_num(slopes[self.axes][:, pairs, sample].T * self._size)
+        lacking = (scene.problem.min_robustness - values[pairs, sample]).T
+        lacking += 1e-3 * np.linalg.norm(normals, axis=-1)
+        meet = np.linalg.matrix_rank(normals) == 2 if len(sample) else []
+        steps = np.linalg.pinv(normals[meet]) @ lacking[meet, :, None]
+        start = points[sample][:, scene.coordinates][meet][:, self.axes] / self._size
+        found = start + steps[..., 0]
+        return found[self._clear(found, found, 1)]
 
     def _clear(self, starts: np.ndarray, ends: np.ndarray, parts: int) -> np.ndarray:
         """Whether each straight line is free. Both ends of a part must be outside one same face."""

@@ -83,7 +83,7 @@ class Sketcher:
         if not len(self._start):
             return self._trajectories(self._resting)
         population = self._survivors(self._assess(self._first_tours()))
-        stale = generation = 0
+        stale, generation, editor = 0, 0, self._editor
         while True:
             best = population[0]
             self.visits = visits = len(visiting_order(best.tour))
@@ -95,11 +95,14 @@ class Sketcher:
             )
             if generation >= 60 * persistence or (generation and stale >= persistence * patience):
                 break
+            rerouted = []
             if generation == 1:
                 self._roadmaps = roadmaps(self._grid.scene, self._rng, math.ceil(persistence))
+                for sketch in population if self._roadmaps else ():
+                    rerouted.append(editor.retime(editor.reroute(sketch.tour, self._roadmaps)))
             brood = 32 if visits <= 1 and not generation else 96
             parents = (population[int(len(population) * x**2)] for x in self._rng.random(brood))
-            children = self._assess([self._child(parent) for parent in parents])
+            children = self._assess([*map(self._child, parents), *rerouted])
             population = self._survivors(population + children)
             stale = 0 if population[0].score < 0.99 * best.score else stale + 1
             generation += 1
