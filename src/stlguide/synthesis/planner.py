@@ -25,7 +25,7 @@ _ROUGH = Effort(tolerance=1e-3, feasibility=1e-4, iterations=50, inside=1e-4)
 _SKETCHES_A_VISIT, _MOST_SKETCHES = 4, 24
 _PATIENCE, _FEW_OBSTACLES = 64, 3
 # Work, in the meter's milliseconds: of one descent, and after which no new start is made.
-_DESCENT_BUDGET, _SOLVED_BUDGET, _UNSOLVED_BUDGET = 800.0, 1500.0, 10_000.0
+_DESCENT_BUDGET, _SOLVED_BUDGET, _UNSOLVED_BUDGET = 800.0, 2200.0, 10_000.0
 _LEAST_WORK = 200.0  # where starts are cheap, more of them are made
 _AGREEING_STARTS, _MOST_STARTS, _FINISHED = 3, 8, 3
 _SAME, _MISLEADING = 0.005, 0.05

@@ -103,7 +103,7 @@ class Neighbours:
             yield Move(sample_at(plan.trajectory, warp))
 
     def _splices(self, plan: Plan, at_edges: np.ndarray) -> Iterator[Move]:
-        """Drop one sample and repeat another. Unlike a warp, this leaves the rest where they are."""
+        """Drop one sample and repeat another. Unlike a warp, this moves none of the rest."""
         binding = (at_edges[self._optional] > 0).any(0)
         near = np.convolve(binding, [1, 1, 1], "same") > 0
         coordinates = plan.trajectory[:, self._grid.scene.coordinates]
