@@ -154,7 +154,9 @@ def ppc_table(problem):
         table, start, batch = first_batch(problem, samples)
         discs = np.float32([DISCS[label] for label in table.labels])
         arrays = [start, batch.cues["pursuit"][0], *(batch.cues[name] for name in TABLES)]
-        ours = rollout.compiled(rollout.Loop(problem.system, problem.dt, batch.steering.law))
+        ours = rollout.compiled(
+            rollout.Loop(problem.system, problem.dt, batch.steering.law), samples
+        )
         plain = jax.jit(jax.vmap(lambda *row, discs=discs: plain_rollout(discs, *row)))
         calls = [
             (ours, {}, *jax.device_put((start, batch.cues))),
@@ -163,7 +165,7 @@ def ppc_table(problem):
         ]
         own, vmapped, looped = (function(*arguments)[0] for function, *arguments in calls)
         for theirs in (vmapped[:, -1, 1], looped[-2, 1]):
-            assert np.median(abs(own[1][-2] - theirs)) < 1e-3, "the laws differ"
+            assert np.median(abs(own[1][-1] - theirs)) < 1e-3, "the laws differ"
         a, b, c = (samples * problem.steps / fastest(*call) / 1e6 for call in calls)
         print(f"| {samples} | {a:.0f} | {b:.1f} | {c:.0f} | {a / b:.0f} | {a / c:.2f} |")
 
@@ -187,7 +189,7 @@ def network_table(problem):
             weights = law.architecture.initial(random.random((len(law.features), 9)), random)
             cues = funnel_cues(batch.funnels, law.tables, ones, 1, problem.dt)
             cues |= route_cues(0 * ones, routes) | {"feedforward": batch.cues["feedforward"]}
-            run = rollout.compiled(rollout.Loop(problem.system, problem.dt, law))
+            run = rollout.compiled(rollout.Loop(problem.system, problem.dt, law), samples)
             rate = samples * problem.steps / fastest(run, *jax.device_put((weights, start, cues)))
             flops = rate * sum(2 * w.size for name, w in weights.items() if "matrix" in name)
             print(

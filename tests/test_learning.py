@@ -80,7 +80,7 @@ def test_every_simulated_trajectory_is_counted(budget, monkeypatch):
 def test_a_new_start_margin_seed_funnel_or_formula_compiles_nothing(paper_b):
     problem = paper_b.problem
     law = Learner(problem, rollouts=1).steering.law
-    compiled = rollout.compiled(rollout.Loop(problem.system, problem.dt, law))
+    compiled = rollout.compiled(rollout.Loop(problem.system, problem.dt, law), 16)
     before = rollout.compiled.cache_info().misses, compiled._cache_size()
     for change in (
         {"start": {"x": 4, "y": 3}},

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -65,20 +65,25 @@ def run_tape(tape: Tape, arguments: Sequence[Any]) -> list[Any]:
     return tape.run(_FUNCTIONS, arguments)
 
 
-def compile_(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit`, with the compiler's options that suit rollouts."""
-    return jax.jit(function, compiler_options=_compiler_options())
+def compile_(function: Callable[..., Any], fusion_emitters: bool = False) -> Callable[..., Any]:
+    """`jax.jit`, with the compiler's options that suit rollouts.
+
+    XLA's fusion emitters compile slowly, and run a guide's reverse-mode derivative fifty times
+    slower. They are better only at the passes between the layers of a network on a wide batch.
+    """
+    options = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_use_fusion_emitters": fusion_emitters}
+    known = {name: value for name, value in options.items() if _is_option(name, value)}
+    return jax.jit(function, compiler_options=known)
 
 
 @cache
-def _compiler_options() -> dict[str, Any]:
-    # Reverse-mode derivatives of a guide run fifty times slower with the fusion emitters.
-    options = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_use_fusion_emitters": False}
+def _is_option(name: str, value: Any) -> bool:
+    """XLA's options come and go between its versions."""
     try:
-        jax.jit(abs, compiler_options=options).lower(1.0).compile()
-    except jax.errors.JaxRuntimeError:  # XLA's options come and go between its versions
-        return {}
-    return options if device().is_cpu else {}
+        jax.jit(abs, compiler_options={name: value}).lower(1.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return device().is_cpu
 
 
 def use_compile_cache() -> None:
@@ -87,6 +92,19 @@ def use_compile_cache() -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "stlguide"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+class Trajectories(NamedTuple):
+    before: Signals  # each state before each step, (N, batch)
+    end: Signals  # each state after the last, (batch,)
+    inputs: Signals  # each (N, batch)
+
+    @property
+    def states(self) -> Signals:
+        """Each (N+1, batch). Joining them is a copy, which callers that make their own can save."""
+        return tuple(
+            jnp.concat([x, end[None]]) for x, end in zip(self.before, self.end, strict=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -103,8 +121,8 @@ class Loop:
         start: Array,
         cues: Cues,
         between: Callable[[Signals], Signals] = tuple,
-    ) -> tuple[Signals, Signals]:
-        """Each state (N+1, batch) and each input (N, batch), from `start` (n, batch).
+    ) -> Trajectories:
+        """The trajectories from `start` (n, batch).
 
         A cue with one step holds for all. Gradients can be shaped `between` steps.
         """
@@ -124,11 +142,9 @@ class Loop:
 
         times = jnp.arange(steps, dtype=jnp.float32) * self.dt
         end, (states, inputs) = jax.lax.scan(step, start, (times, varying), unroll=device().unroll)
-        return tuple(
-            jnp.concat([x, last[None]]) for x, last in zip(states, end, strict=True)
-        ), inputs
+        return Trajectories(states, end, inputs)
 
-    def fast_rollout(self, weights: Weights, start: Array, cues: Cues) -> tuple[Signals, Signals]:
+    def fast_rollout(self, weights: Weights, start: Array, cues: Cues) -> Trajectories:
         """`rollout`, not differentiable and several times faster on a processor.
 
         The hint makes XLA emit the whole loop as one function instead of scheduling dozens of
@@ -145,5 +161,6 @@ class Loop:
 
 
 @lru_cache(maxsize=32)
-def compiled(loop: Loop) -> Callable[[Weights, Array, Cues], tuple[Signals, Signals]]:
-    return compile_(loop.fast_rollout)
+def compiled(loop: Loop, lanes: int) -> Callable[[Weights, Array, Cues], Trajectories]:
+    """The rollout for batches of `lanes`."""
+    return compile_(loop.fast_rollout, bool(loop.law.architecture) and lanes >= device().lanes)

@@ -19,7 +19,7 @@ from stlguide.guides.law import Blueprint, build_law, lookahead_for
 from stlguide.offline.recipe import Penalty, Recipe
 from stlguide.offline.scenes import OwnScene, RandomScenes
 from stlguide.problem import Cost, Problem
-from stlguide.rollout import Loop, Signals, run_tape
+from stlguide.rollout import Loop, Trajectories, run_tape
 from stlguide.stl.predicates import margin_of
 
 Array = Any
@@ -77,7 +77,7 @@ class Course:
         """Random funnels for each start. The cues, for `loop`, have no ramp below `deepest`."""
         batch, samples = start.shape[1], np.arange(self.steps + 1)
         draw, lanes = self.scene.draw(start, random), np.arange(batch)
-        level = self.problem.min_robustness * random.uniform(0.5, 1.5, (batch, 1))
+        level = self.problem.min_robustness * random.uniform(*self.recipe.levels, (batch, 1))
         behind = np.nan_to_num(level - self._at_start(start, draw.parameters)[..., None], posinf=0)
         required = np.repeat(draw.kept[..., None], len(samples), axis=-1)
         deficit = np.full(required.shape, np.inf)
@@ -117,8 +117,9 @@ class Course:
         start, floor = start.astype(np.float32), floor.astype(np.float32)
         return Exercises(start, cues, np.moveaxis(floor, -1, 0), np.moveaxis(required, -1, 0))
 
-    def score(self, exercises: Exercises, states: Signals, inputs: Signals) -> tuple[Array, Array]:
+    def score(self, exercises: Exercises, run: Trajectories) -> tuple[Array, list[Array]]:
         """Each rollout's cost, and how far each margin is below gamma at each sample."""
+        states, inputs = run.states, run.inputs
         shape, dt = states[0].shape, self.dt
         times = jnp.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1)) * dt
         signals = [*states, *(jnp.concat([u, u[-1:]]) for u in inputs), times]
@@ -141,11 +142,9 @@ class Course:
         below += [-slack for slack in rest[len(cost.arrival) :]]
         return total, [jnp.broadcast_to(values, shape) for values in below]
 
-    def objective(
-        self, exercises: Exercises, states: Signals, inputs: Signals, typical_cost: Array
-    ) -> Array:
+    def objective(self, exercises: Exercises, run: Trajectories, typical_cost: Array) -> Array:
         """The cost plus the integral of the penalty on each predicate."""
-        total, below = self.score(exercises, states, inputs)
+        total, below = self.score(exercises, run)
         penalty, length = self.recipe.penalty, self.blueprint.length
         for values in below:
             if penalty:

@@ -14,7 +14,7 @@ from stlguide.guides.feedforward import hats
 from stlguide.offline.course import Course, Exercises
 from stlguide.offline.recipe import Recipe
 from stlguide.problem import Problem
-from stlguide.rollout import Loop, compile_, device
+from stlguide.rollout import Loop, Trajectories, compile_, device
 
 Array = Any
 
@@ -103,7 +103,7 @@ def _solver(course: Course) -> Any:
     """PI2 over feedforward knots, with a search for each route of each problem."""
     scale, rule = course.lookahead.scale.astype(np.float32), pi2.Rule()
 
-    def run(exercises: Exercises, parameters: Array) -> Any:
+    def run(exercises: Exercises, parameters: Array) -> Trajectories:
         """`parameters` are (samples, routes, problems, knots * m)."""
         lanes = parameters.shape[:-1]
         knots = jnp.moveaxis(parameters, -1, 0).reshape(_KNOTS, len(scale), *lanes)
@@ -116,9 +116,9 @@ def _solver(course: Course) -> Any:
             exercises.start.shape[-1],
             jax.random.split(jax.random.key(seed)),
         )
-        states, inputs = run(exercises, jnp.zeros((1, 1, problems, _KNOTS * len(scale))))
-        typical_cost = jnp.nanmedian(abs(course.score(exercises, states, inputs)[0])) + 1e-9
-        used = jnp.stack([u / s for u, s in zip(inputs, scale, strict=True)])
+        plain = run(exercises, jnp.zeros((1, 1, problems, _KNOTS * len(scale))))
+        typical_cost = jnp.nanmedian(abs(course.score(exercises, plain)[0])) + 1e-9
+        used = jnp.stack([u / s for u, s in zip(plain.inputs, scale, strict=True)])
         size = jnp.maximum(jnp.nan_to_num(jnp.sqrt(jnp.mean(used**2, (0, 1, 2, 3)))), 0.02)
         size = size[:, None] * np.tile(scale, _KNOTS)
 
@@ -130,13 +130,14 @@ def _solver(course: Course) -> Any:
         def iterate(search: pi2.Search, key: Array) -> tuple[pi2.Search, None]:
             noise = jax.random.normal(key, (_SAMPLES // 2, *mean.shape))
             samples = pi2.sample(search, jnp.concat([noise, -noise]))
-            values = course.objective(exercises, *run(exercises, samples), typical_cost)
+            values = course.objective(exercises, run(exercises, samples), typical_cost)
             return pi2.update(search, samples, values, rule), None
 
         first = pi2.Search(mean, jnp.broadcast_to(_SPREAD * size, mean.shape))
         last, _ = jax.lax.scan(iterate, first, jax.random.split(key, _ITERATIONS))
-        states, inputs = run(exercises, last.mean[None])
-        values = course.objective(exercises, states, inputs, typical_cost)
-        return jnp.stack(states)[:, :, 0], jnp.stack(inputs)[:, :, 0], values[0], typical_cost[None]
+        best = run(exercises, last.mean[None])
+        values = course.objective(exercises, best, typical_cost)
+        states, inputs = (jnp.stack(part)[:, :, 0] for part in (best.states, best.inputs))
+        return states, inputs, values[0], typical_cost[None]
 
     return compile_(solver)

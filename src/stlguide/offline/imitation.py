@@ -55,6 +55,8 @@ def imitation(course: Course, features: np.ndarray, targets: np.ndarray, seed: i
     points = _POINTS_AN_EXAMPLE if routes > 1 else 1
     count = max(recipe.batch // points, 1)
 
+    variance = float(targets.var()) or 1.0
+
     def draw(step: int) -> Any:
         random = np.random.default_rng([seed, 2, step])
         which = random.integers(len(features), size=count).repeat(points)
@@ -75,7 +77,7 @@ def imitation(course: Course, features: np.ndarray, targets: np.ndarray, seed: i
         )
         errors = ((output - jnp.tile(wanted, routes)) ** 2).sum(0)
         errors = errors.reshape(routes, count, points).mean(-1)
-        return (1 - _SHARED) * errors.min(0).mean() + _SHARED * errors.mean()
+        return ((1 - _SHARED) * errors.min(0).mean() + _SHARED * errors.mean()) / variance
 
     steps = recipe.imitation_steps
     optimiser = sgd_with_restarts() if recipe.optimiser == "sgdr" else adam(5e-3, steps)

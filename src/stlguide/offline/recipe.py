@@ -23,6 +23,7 @@ class Recipe:
     examples: int = 1024  # problems for PI2 to solve
     grid: float | None = None  # instead, three problems from each start on a grid of this spacing
     depths: tuple[float, float] = (0.8, 3.0)  # of ramps; below 1 a run starts outside its funnel
+    levels: tuple[float, float] = (0.5, 1.5)  # of funnels, as multiples of the margin
     penalty: Penalty | None = None  # by default the linear term alone, scaled to the problem
     imitation_steps: int = 800
     optimiser: str = "adam"  # or "sgdr", gradient descent with warm restarts
@@ -45,8 +46,9 @@ NAMED = {
         routes=1,
         grid=1 / 3,
         depths=(0.85, 1.25),
+        levels=(1, 1),
         penalty=Penalty(alpha=0.05, beta=10, weight=10, width=0.3),
-        imitation_steps=20 * 250,
+        imitation_steps=80 * 250,
         optimiser="sgdr",
         dropout=0.1,
         tuning_steps=0,

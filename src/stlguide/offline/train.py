@@ -129,7 +129,7 @@ def _held_out_score(
     def assess(weights: Weights, exercises: Any) -> Any:
         exercises = every_route(course, exercises)
         run = course.learnt.rollout(weights, exercises.start, exercises.cues)
-        return course.objective(exercises, *run, found.typical_cost[0]).reshape(-1, job.size)
+        return course.objective(exercises, run, found.typical_cost[0]).reshape(-1, job.size)
 
     own = np.fmin.reduce(np.asarray(compile_(assess)(weights, job.exercises(course.learnt))))
     theirs = np.fmin.reduce(found.objective)

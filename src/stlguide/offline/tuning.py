@@ -50,7 +50,7 @@ def tuning(course: Course, typical_cost: float, seed: int) -> Descent:
     def loss(weights: Weights, exercises: Exercises) -> Any:
         exercises = every_route(course, exercises)
         run = course.learnt.rollout(weights, exercises.start, exercises.cues, tamed)
-        values = course.objective(exercises, *run, typical_cost).reshape(-1, batch)
+        values = course.objective(exercises, run, typical_cost).reshape(-1, batch)
         values = jnp.where(jnp.isfinite(values), values, 1e30)
         known = jax.lax.stop_gradient(values)
         share = jnp.where(known == known.min(0), 1, _LOSING_ROUTES)

@@ -35,13 +35,12 @@ def simulate(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     steering = batch.steering
     problem = steering.problem
     start = np.repeat(np.array(problem.start, np.float32)[:, None], len(batch), axis=1)
-    run = rollout.compiled(rollout.Loop(problem.system, problem.dt, steering.law))
-    # Each signal stays contiguous in time, which is how it is read next.
-    states, inputs = (
-        np.moveaxis(np.array([np.asarray(row).T for row in rows], float), 0, -1)
-        for rows in run(steering.weights, start, batch.cues)
-    )
-    return states, inputs
+    run = rollout.compiled(rollout.Loop(problem.system, problem.dt, steering.law), len(batch))
+    before, end, inputs = map(np.array, run(steering.weights, start, batch.cues))
+    states = np.concatenate([before, end[:, None]], axis=1)
+    # Each signal is made contiguous in time, which is how it is read next.
+    states, inputs = (np.array(part.swapaxes(1, 2), float, order="C") for part in (states, inputs))
+    return np.moveaxis(states, 0, -1), np.moveaxis(inputs, 0, -1)
 
 
 def learn(

@@ -10,7 +10,7 @@ and the budget moves to the winner.
 
 import itertools
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from stlguide.verify import Run
 _SCOUTING, _RACE = 0.05, 0.25  # shares of the budget
 _MOST_SCOUTS = 8  # batches
 _FINALISTS = 8
+_FEW = 4  # a candidate with more lanes than this gives one to its mean
 # In typical margins: runs this far apart took different ways, and a miss this small is a near one.
 _DISTINCT, _NEAR_MISS = 0.25, 0.03
 
@@ -67,12 +68,13 @@ class Learner:
         start_from: Sequence[Run] = (),
     ) -> None:
         self.problem, self.settings = problem, settings_called(settings)
+        if guide == "none":  # nothing would follow the funnels
+            self.settings = replace(self.settings, search_funnels=False, adapt_funnels=False)
         self.table = PredicateTable(problem)
         self.steering = Steering(self.table, guide, self.settings.additive)
         self.objective = Objective(self.table, self.settings.penalty)
         self.rollouts, self.spent = rollouts, 0
         self.size = min(self.settings.samples or batch_size(rollouts), rollouts)
-        self.latest: Trial | None = None  # of the leading candidate's mean, without noise
         self._random = np.random.default_rng(seed)
         self._opening = Opening(self.objective, self.steering, self.settings)
         self._first = self._opening.first(start_from)
@@ -88,7 +90,7 @@ class Learner:
             yield self._batch(self._groups)
             self._groups = plan.send(self._trials)
 
-    def tell(self, states: np.ndarray, inputs: np.ndarray) -> None:
+    def tell(self, states: np.ndarray, inputs: np.ndarray) -> list[Trial]:
         """What the last batch did: (batch, N+1, n) and (batch, N, m). NaN marks a failure."""
         lanes = [(candidate, row) for candidate, rows in self._groups for row in rows]
         scores = zip(*self.objective.score(states, inputs), inputs, strict=True)
@@ -96,6 +98,7 @@ class Learner:
         self.spent += len(lanes)
         self._finalists = sorted(self._finalists + self._trials, key=self.objective.rank)
         del self._finalists[_FINALISTS:]
+        return self._trials
 
     def finalists(self) -> list[Trial]:
         """The best rollouts so far, best first."""
@@ -134,8 +137,7 @@ class Learner:
 
     def _plan(self) -> _Plan:
         opening, several = self._opening, self.settings.candidates > 1
-        tried = yield self._filled(self._first)
-        self.latest = tried[0]
+        tried = [*(yield self._filled(self._first))]
         stuck = all(map(self.objective.shortfall, tried))
         affordable = self.spent + SKETCH_ROLLOUTS + 2 * self.size <= self.rollouts
         if several and stuck and affordable and self.steering.name != "none":
@@ -170,11 +172,10 @@ class Learner:
             for racer, count in zip(racers, counts, strict=True):
                 adapted = self._adapted(racer) if adapting and count > 2 else []
                 rows = self._sample(racer.search, count - len(adapted))
-                if count > 4:
+                if count > _FEW:
                     rows[0] = racer.search.mean
                 groups += [(racer.candidate, rows), *adapted]
             trials = yield groups
-            self.latest = trials[0]
             for racer, count in zip(racers, counts, strict=True):
                 self._improve(racer, trials[:count])
                 trials = trials[count:]

@@ -73,12 +73,12 @@ class Opening:
     def deviation(self, typical: Trial | None) -> np.ndarray:
         """Of each parameter. Noise on the inputs is sized to those of a `typical` rollout."""
         settings, guided = self._settings, self._steering.name != "none"
-        scale, used = self._steering.lookahead.scale, 0.3 if guided else 1.0
+        scale, used = self._steering.lookahead.scale, 0.3
         if typical is not None and np.isfinite(typical.cost) and guided:
             used = max(np.sqrt(np.mean((typical.inputs / scale) ** 2)), 0.02)
         noise = np.tile(settings.spread * used * scale, self._values)
         deviation = np.r_[np.zeros(at.FEEDFORWARD.start), noise]
-        if settings.search_funnels and guided:
+        if settings.search_funnels:
             deviation[[at.DEPTH, at.SAG, at.STRAIGHTNESS, at.AHEAD]] = 0.04, 0.15, 0.2, 0.2
             deviation[[at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = 0.7
             deviation[at.DELAYS] = max(0.04 * self._problem.steps, 0.6)
