@@ -30,10 +30,15 @@ class Discs:
         clear = (abs(start - self.centres) > self.radii + 2 * MARGIN).all()
         return clear and abs(start - self.goal) > self.goal_radius + 0.5
 
-    def starts(self, count, seed):
+    def blocks(self, start):
+        """Whether an obstacle lies on the straight line to the goal."""
+        along = np.clip(((self.centres - start) / (self.goal - start)).real, 0, 1)
+        return (abs(start + along * (self.goal - start) - self.centres) < self.radii).any()
+
+    def starts(self, count, seed, blocked=False):
         random, found = np.random.default_rng(seed), []
         while len(found) < count:
-            if self.is_free(start := _point(random)):
+            if self.is_free(start := _point(random)) and (self.blocks(start) or not blocked):
                 found.append(start)
         return found
 
@@ -72,10 +77,8 @@ def random_scene(seed):
         start, goal = _point(random), _point(random)
         centres = np.array([_point(random) for _ in range(count)])
         scene = Discs(goal, random.uniform(0.15, 0.3), centres, random.uniform(0.25, 0.75, count))
-        along = np.clip(((centres - start) / (goal - start)).real, 0, 1)
-        blocked = (abs(start + along * (goal - start) - centres) < scene.radii).any()
         open_goal = (abs(goal - centres) > scene.radii + scene.goal_radius + MARGIN).all()
-        if blocked and open_goal and scene.is_free(start) and scene.shortest(start) < 8:
+        if scene.blocks(start) and open_goal and scene.is_free(start) and scene.shortest(start) < 8:
             return scene, start
 
 

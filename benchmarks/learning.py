@@ -35,15 +35,22 @@ def trained(folder, scenario, recipe="default"):
 
 @cache
 def cases(name):
-    """Problems with their optima: the scenario itself, then from 20 random starts."""
-    found = [(example(name), BEST[name]["cost"])]
-    for start in PAPER.starts(20, seed=7):
-        problem = example(name).replace(start=(start.real, start.imag))
-        if name in DEADLINES:
-            found.append((problem, PAPER.shortest(start) ** 2 / DEADLINES[name]))
-        else:
-            found.append((problem, stlguide.solve(problem).cost))
+    """Three sets of (problem, optimum, seed) by label. From many starts the way is straight."""
+    found = {"10 seeds": [(example(name), BEST[name]["cost"], seed) for seed in range(10)]}
+    for label, blocked in (("20 starts", False), ("20 behind an obstacle", True)):
+        found[label] = []
+        for start in PAPER.starts(20, seed=7 + blocked, blocked=blocked):
+            problem = example(name).replace(start=(start.real, start.imag))
+            if name in DEADLINES:
+                optimum = PAPER.shortest(start) ** 2 / DEADLINES[name]
+            else:
+                optimum = stlguide.solve(problem).cost
+            found[label].append((problem, optimum, 0))
     return found
+
+
+def excesses(runs, **options):
+    return [excess(learn(problem, seed=seed, **options), best) for problem, best, seed in runs]
 
 
 def excess(solution, optimum):
@@ -56,10 +63,10 @@ def needed(solution, optimum, tolerance):
     return min((progress.rollouts + 1 for progress in near), default=np.inf)
 
 
-def summary(excesses):
+def summary(values):
     """Solved, median excess and worst excess."""
-    solved = f"{np.isfinite(excesses).sum()}/{len(excesses)}"
-    return solved, percent(np.median(excesses)), percent(max(excesses))
+    solved = f"{np.isfinite(values).sum()}/{len(values)}"
+    return solved, percent(np.median(values)), percent(max(values))
 
 
 def percent(value):
@@ -67,7 +74,7 @@ def percent(value):
 
 
 def count(value):
-    return f"{value:.0f}" if np.isfinite(value) else "never"
+    return f"{value:.0f}" if np.isfinite(value) else "over 1250"
 
 
 def table(title, *heads):
@@ -83,43 +90,29 @@ def row(*cells):
 def ppc(_):
     table("PPC, 1250 rollouts", "problem", "solved", "median excess", "worst")
     for name in SCENARIOS:
-        (problem, optimum), *others = cases(name)
-        runs = [excess(learn(problem, seed=seed), optimum) for seed in range(10)]
-        row(f"{name}, 10 seeds", *summary(runs))
-        row(f"{name}, 20 starts", *summary([excess(learn(p), best) for p, best in others]))
+        for label, runs in cases(name).items():
+            row(f"{name}, {label}", *summary(excesses(runs)))
 
 
 def network(folder):
-    heads = "solved", "median excess", "worst", "at the paper's start"
-    table("The trained guide, 21 starts", "problem", "rollouts", *heads)
+    table("The trained guide: solved, median excess, worst", "problem", "25 rollouts", "125")
     for name in SCENARIOS:
         guide = trained(folder, name)
-        for budget in (25, 125):
-            runs = [excess(learn(p, guide=guide, rollouts=budget), best) for p, best in cases(name)]
-            row(name, budget, *summary(runs), percent(runs[0]))
+        for label, runs in cases(name).items():
+            found = (excesses(runs, guide=guide, rollouts=budget) for budget in (25, 125))
+            row(f"{name}, {label}", *(", ".join(summary(each)) for each in found))
 
 
 def efficiency(folder):
     table("Median rollouts to a solved plan within 2%", "problem", "no guide", "PPC", "network")
     for name in SCENARIOS:
-        guides = ("none", 20_000), ("ppc", 1250), (trained(folder, name), 1250)
-        seeds = [(*cases(name)[0], seed) for seed in range(10)]
-        starts = [(*case, 0) for case in cases(name)[1:]]
-        for label, runs in (("10 seeds", seeds), ("20 starts", starts)):
-            medians = [
-                np.median(
-                    [
-                        needed(
-                            learn(p, guide=g, rollouts=n, seed=s, settings=Settings(samples=16)),
-                            best,
-                            0.02,
-                        )
-                        for p, best, s in runs
-                    ]
-                )
-                for g, n in guides
-            ]
-            row(f"{name}, {label}", *map(count, medians))
+        for label, runs in cases(name).items():
+            cells = []
+            for guide in ("none", "ppc", trained(folder, name)):
+                options = {"guide": guide, "settings": Settings(samples=8)}
+                found = [needed(learn(p, seed=s, **options), best, 0.02) for p, best, s in runs]
+                cells.append(count(np.median(found)))
+            row(f"{name}, {label}", *cells)
 
 
 def scenes(folder):

@@ -192,9 +192,8 @@ def network_table(problem):
             run = rollout.compiled(rollout.Loop(problem.system, problem.dt, law), samples)
             rate = samples * problem.steps / fastest(run, *jax.device_put((weights, start, cues)))
             flops = rate * sum(2 * w.size for name, w in weights.items() if "matrix" in name)
-            print(
-                f"| {design} | {samples} | {rate / 1e6:.1f} | {flops / 1e9:.0f} | {flops / peak:.0%} |"
-            )
+            figures = f"{rate / 1e6:.1f} | {flops / 1e9:.0f} | {flops / peak:.0%}"
+            print(f"| {design} | {samples} | {figures} |")
 
 
 def command_table():

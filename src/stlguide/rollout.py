@@ -43,7 +43,7 @@ def _cos(angle: Array) -> Array:
 
 _sin.defjvps(lambda change, _, angle: change * _cos(angle))
 _cos.defjvps(lambda change, _, angle: -change * _sin(angle))
-_FUNCTIONS = {**array_functions(jnp), "sin": _sin, "cos": _cos}
+_FUNCTIONS: dict[str, Any] = {**array_functions(jnp), "sin": _sin, "cos": _cos}
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ def run_tape(tape: Tape, arguments: Sequence[Any]) -> list[Any]:
 def compile_(function: Callable[..., Any], fusion_emitters: bool = False) -> Callable[..., Any]:
     """`jax.jit`, with the compiler's options that suit rollouts.
 
-    XLA's fusion emitters compile slowly, and run a guide's reverse-mode derivative fifty times
-    slower. They are better only at the passes between the layers of a network on a wide batch.
+    XLA's fusion emitters compile slowly, and in JAX 0.10 can be very slow at derivatives of a
+    guide. They are better only at the passes between the layers of a network on a wide batch.
     """
     options = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_use_fusion_emitters": fusion_emitters}
     known = {name: value for name, value in options.items() if _is_option(name, value)}

@@ -29,7 +29,8 @@ def load_guide(path: str | PathLike[str]) -> Guide:
             contents = read(Path(path), kind="guide")
             settings = contents.settings
             fields = settings["purpose"] | {name: contents.graphs[name] for name in _GRAPHS}
-            purpose = Purpose(**{k: tuple(v) if type(v) is list else v for k, v in fields.items()})
+            fields |= {name: tuple(value) for name, value in fields.items() if type(value) is list}
+            purpose = Purpose(**fields)
             blueprint = Blueprint(**settings["network"])
         except InputError:
             raise

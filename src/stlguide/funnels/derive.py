@@ -126,13 +126,13 @@ class Outline:
     def _shifted(self, delays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The first and last samples of the delayed stretches, and the schedule that they make."""
         end = self.required.shape[1] - 1
-        predicates, first, last = self.stretches.T
+        predicates, first, last = (self.stretches[:, column] for column in range(3))
         shift = np.zeros((len(first), len(delays)), int)
         if len(self.events):
             moving_end = np.where(first > 0, first, last)
             shift = delays.T[abs(moving_end[:, None] - self.events).argmin(1)]
         lasting = ((last == end) & (first < last))[:, None]
-        first = np.where(first[:, None] > 0, np.clip(first[:, None] + shift, 1, end), 0)
+        first = np.clip(first[:, None] + shift, 1, end) * (first[:, None] > 0)
         last = np.where(lasting, end, np.clip(last[:, None] + shift, first, end))
 
         samples = np.arange(end + 1)

@@ -5,13 +5,14 @@ table "lower" is the signal `cue("lower", 2)` in a guide's expressions.
 """
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from stlguide.expressions.tree import Expr, signal
 from stlguide.funnels.curves import Funnels
 
-Cues = dict[str, np.ndarray]
+Cues = dict[str, Any]  # NumPy or JAX arrays
 FREE = -1e15  # stands for -inf, which would turn a product with zero into NaN
 PREVIEWS = (0.0, 1.0, 2.0)  # the times ahead at which the paper's network sees the funnels
 

@@ -104,4 +104,4 @@ def same_function(first: Expr, second: Expr) -> bool:
     signals = names(first, second)
     points = np.random.default_rng(0).standard_normal((len(signals), 256))
     values = Tape(signals, [first, second]).stacked(*points * np.logspace(-2, 4, 256))
-    return bool(np.allclose(*values, rtol=1e-9, atol=1e-9, equal_nan=True))
+    return bool(np.allclose(values[0], values[1], rtol=1e-9, atol=1e-9, equal_nan=True))

@@ -38,6 +38,7 @@ class Architecture:
         normalised, outputs = self.places, 2 * self.inputs
         if self.design == "paper":
             normalised, outputs = features, self.inputs
+        stacks: dict[str, tuple[int, ...]]
         if self.design == "any-scene":
             each = (SCALARS + 3 + self.routes, _POOLED_WIDTH, _POOLED_WIDTH)
             stacks = {"each": each, "main": (_POOLED_WIDTH + self.routes, _WIDTH, 4)}

@@ -79,7 +79,10 @@ class Course:
         draw, lanes = self.scene.draw(start, random), np.arange(batch)
         level = self.problem.min_robustness * random.uniform(*self.recipe.levels, (batch, 1))
         behind = np.nan_to_num(level - self._at_start(start, draw.parameters)[..., None], posinf=0)
-        required = np.repeat(draw.kept[..., None], len(samples), axis=-1)
+        kept = draw.kept
+        if self.recipe.omission:
+            kept = kept & (random.random(kept.shape) >= self.recipe.omission)
+        required = np.repeat(kept[..., None], len(samples), axis=-1)
         deficit = np.full(required.shape, np.inf)
 
         most = min(len(draw.goals), _MOST_LEGS)

@@ -24,6 +24,7 @@ class Recipe:
     grid: float | None = None  # instead, three problems from each start on a grid of this spacing
     depths: tuple[float, float] = (0.8, 3.0)  # of ramps; below 1 a run starts outside its funnel
     levels: tuple[float, float] = (0.5, 1.5)  # of funnels, as multiples of the margin
+    omission: float = 0.12  # how often a predicate that the task always keeps is left free
     penalty: Penalty | None = None  # by default the linear term alone, scaled to the problem
     imitation_steps: int = 800
     optimiser: str = "adam"  # or "sgdr", gradient descent with warm restarts
@@ -40,13 +41,14 @@ class Recipe:
 
 NAMED = {
     "default": Recipe(),
-    "any-scene": Recipe(design="any-scene", routes=4, tuning_steps=400),
+    "any-scene": Recipe(design="any-scene", routes=4, omission=0, tuning_steps=400),
     "paper": Recipe(
         design="paper",
         routes=1,
         grid=1 / 3,
         depths=(0.85, 1.25),
         levels=(1, 1),
+        omission=0,
         penalty=Penalty(alpha=0.05, beta=10, weight=10, width=0.3),
         imitation_steps=80 * 250,
         optimiser="sgdr",

@@ -231,7 +231,8 @@ class Learner:
         paths = np.nan_to_num(
             [trial.margins[:, :: -(-self.problem.steps // 24)] for trial in trials]
         )
-        free, chosen = np.isfinite([trial.cost for trial in trials]), []
+        free = np.isfinite([trial.cost for trial in trials])
+        chosen: list[Trial] = []
         free[0] = True
         while free.any() and len(chosen) < max(count, 1):
             best = int(free.argmax())
