@@ -59,7 +59,7 @@ def test_every_rewriting_keeps_the_value():
         summed = sum(factor * values(term, points) for term, factor in terms(expression).items())
         np.testing.assert_allclose(summed, expected, atol=1e-9)
         (single,) = Tape("xy", [expression]).floats(*points[:, 0].tolist())
-        assert single == pytest.approx(expected[0])
+        assert single == values(expression, points[:, 0])
 
 
 def test_intervals_enclose_every_value():

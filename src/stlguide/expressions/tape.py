@@ -37,12 +37,25 @@ def array_functions(xp: ModuleType) -> Functions:
 
 
 NUMPY = array_functions(np)
+
+
+def _rounded_as_numpy(op: str, checked: Callable[..., float]) -> Callable[..., float]:
+    """NumPy's last digit differs from `math`'s, and an unstable replay would magnify that."""
+
+    def function(*arguments: float) -> float:
+        checked(*arguments)  # raises where NumPy would warn
+        return float(NUMPY[op](*arguments))
+
+    return function
+
+
 # Many times faster than NumPy on single numbers, but these raise where NumPy gives inf or NaN.
 _FLOATS: Functions = {
     **_ARITHMETIC,
-    **{name: getattr(math, name) for name in _SAME_NAME},
+    **{name: _rounded_as_numpy(name, getattr(math, name)) for name in _SAME_NAME},
+    "sqrt": math.sqrt,
     "/": operator.truediv,
-    "^": math.pow,
+    "^": _rounded_as_numpy("^", math.pow),
     "min": lambda a, b: a if a < b or a != a else b,
     "max": lambda a, b: a if a > b or a != a else b,
     "where": lambda test, then, otherwise: then if test >= 0 else otherwise,
