@@ -9,7 +9,7 @@ import stlguide
 
 RUNS = 10_000
 CASES = {
-    "paper-a": "noise = { x = 0.04, y = 0.04 }",
+    "paper-a": "noise = { x = 0.06, y = 0.06 }",
     "paper-b": "noise = { x = 0.05, y = 0.05 }\nstart = { x = 0.1, y = 0.1 }",
     "paper-c": "noise = { x = 0.05, y = 0.05 }",
     "unicycle": "noise = { x = 0.02, y = 0.02, heading = 0.05 }",
@@ -19,18 +19,22 @@ CASES = {
 }
 
 
+def open_loop(solution):
+    return dataclasses.replace(solution.policy, gains=np.zeros_like(solution.policy.gains))
+
+
 def main():
     print(
-        "| problem | uncertainty | open loop | feedback, no margin | returned | reported bound "
-        "| mean cost over noise-free | seconds |\n" + "|---" * 8 + "|"
+        "| problem | uncertainty | open loop, cheapest | open loop, most robust | feedback alone "
+        "| returned | reported bound | mean cost over noise-free | seconds |\n" + "|---" * 9 + "|"
     )
     for name, uncertainty in CASES.items():
         problem = stlguide.loads(f"{example(name)}\n[uncertainty]\n{uncertainty}\n")
         calm, solution = stlguide.solve(problem.replace(uncertainty=None)), stlguide.solve(problem)
-        blind = dataclasses.replace(calm.policy, gains=np.zeros_like(calm.policy.gains))
+        widest = stlguide.solve(problem.replace(uncertainty=None, cost=None))
+        policies = open_loop(calm), open_loop(widest), calm.policy, solution.policy
         estimates = [
-            stlguide.estimate_success(problem, policy, runs=RUNS, seed=12345)
-            for policy in (blind, calm.policy, solution.policy)
+            stlguide.estimate_success(problem, policy, runs=RUNS, seed=12345) for policy in policies
         ]
         shares = " | ".join(f"{estimate.probability:.2%}" for estimate in estimates)
         bound = (

@@ -67,7 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="for each reference pair")
     parser.add_argument("--plants", type=int, default=2, help="of each kind for each model")
-    parser.add_argument("--first", type=int, default=1000, help="the seed of the first of those")
+    parser.add_argument("--first", type=int, default=2000, help="the seed of the first of those")
     parser.add_argument("--no-model", action="store_true", help="guided PI2 on paper-b instead")
     parser.add_argument("--referee", type=imported, help="an independent judge's source file")
     args = parser.parse_args()

@@ -6,6 +6,7 @@ import small
 from conftest import EXAMPLES
 
 import stlguide
+from stlguide.synthesis.plants.regression import Fit
 from stlguide.synthesis.plants.residual import learn
 from stlguide.synthesis.plants.trials import run_trial
 
@@ -90,6 +91,17 @@ def test_the_residuals_slopes_are_those_of_its_values():
 
     steps = [(at(points + h)[0] - at(points - h)[0]) / 2e-5 for h in 1e-5 * np.eye(4)]
     np.testing.assert_allclose(at(points)[1], np.stack(steps, axis=-1), atol=1e-6)
+
+
+def test_the_regressions_curvature_is_that_of_its_slopes():
+    random = np.random.default_rng(0)
+    fitted = Fit(np.zeros(1), random.normal(size=(5, 3)), np.array([1, 2, 0.5]), np.ones(5), None)
+    points, weights, total = random.normal(size=(4, 3)), random.normal(size=4), np.zeros((4, 3, 3))
+    fitted.add_curvature(total, points, weights)
+    steps = [fitted.curved(points + h)[1] - fitted.curved(points - h)[1] for h in 1e-5 * np.eye(3)]
+    np.testing.assert_allclose(
+        total, weights[:, None, None] * np.stack(steps, -1) / 2e-5, atol=1e-6
+    )
 
 
 def test_with_only_the_input_matrix_known():

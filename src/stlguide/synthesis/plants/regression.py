@@ -38,6 +38,22 @@ class Fit:
         slopes = (bumps @ self.centres - total[:, None] * points) * self.stretch**2
         return total, slopes
 
+    def add_curvature(self, total: np.ndarray, points: np.ndarray, weights: np.ndarray) -> None:
+        """Add `weights` (P,) times the second derivatives to `total` (P, D, D)."""
+        # Coordinates that hardly matter bend even less, and most of a large system's do not.
+        (used,) = np.nonzero(self.stretch > 0.1 * self.stretch.max())
+        points, centres = points * self.stretch, self.centres * self.stretch
+        bumps = _bumps(points, centres) * self.heights * weights[:, None]
+        points, centres, stretch = points[:, used], centres[:, used], self.stretch[used]
+        # The sum of bumps * ((point - centre)(point - centre)' - I), multiplied out.
+        squares = (centres[:, :, None] * centres[:, None]).reshape(len(centres), -1)
+        mass = bumps.sum(axis=1)[:, None, None]
+        mixed = points[:, :, None] * (mass * points[:, None] / 2 - (bumps @ centres)[:, None])
+        bends = (bumps @ squares).reshape(mixed.shape) + mixed + mixed.transpose(0, 2, 1)
+        total[:, used[:, None], used] += (bends - mass * np.eye(len(used))) * np.outer(
+            stretch, stretch
+        )
+
 
 def fit(
     features: np.ndarray,

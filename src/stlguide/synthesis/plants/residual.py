@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,29 +50,52 @@ class Residual:
     leeway: np.ndarray  # (n,) how far beyond that a prediction may go
     offsets: np.ndarray  # (N, n)
     noise: np.ndarray  # (P, n): errors that did not repeat
+    ratio: float = 1.0
+
+    def scaled(self, ratio: float) -> "Residual":
+        """The correction for steps that are `ratio` times as long, to first order."""
+        return replace(self, ratio=ratio)
 
     def __call__(
         self, x: np.ndarray, u: np.ndarray, t: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The correction (..., n) and its slopes (..., n, n+m)."""
         batch, n, width = x.shape[:-1], x.shape[-1], x.shape[-1] + u.shape[-1]
-        x, u, t = x.reshape(-1, n), u.reshape(-1, width - n), np.broadcast_to(t, batch).ravel()
+        x, u, t = _flat(x, u, t)
         features, points = self._standardised(_describe(self.problem, x, u, t))
-        steps = np.clip(np.rint(t / self.problem.dt).astype(int), 0, len(self.offsets) - 1)
-        delta, slopes = self.offsets[steps], np.zeros((len(x), n, width))
-        increments = linearise(self.problem, x, u, t) - np.eye(n, width)
+        linear = self._linear[:, : -len(_LAGS)]
+        values, linear = features @ linear.T, linear[:, :-1] / self.scale
+        slopes = linear[:, -n:] @ (linearise(self.problem, x, u, t) - np.eye(n, width))
+        slopes += linear[:, :width]
         for index, fitted in enumerate(self.fits):
             if fitted:
-                values, bends = fitted.curved(points)
-                linear = fitted.linear[: -len(_LAGS)]
-                values, flattened = _levelled(
-                    values + features @ linear, self.largest[index], self.leeway[index]
-                )
-                delta[:, index] += values
-                linear = linear[:-1] / self.scale
-                direct = linear[:width] + bends[:, :width] / self.scale[:width]
-                slopes[:, index] = flattened[:, None] * (direct + linear[-n:] @ increments)
-        return delta.reshape(*batch, n), slopes.reshape(*batch, n, width)
+                heights, tilts = fitted.curved(points)
+                values[:, index] += heights
+                slopes[:, index] += tilts[:, :width] / self.scale[:width]
+        values, flattened = _levelled(values, self.largest, self.leeway)
+        steps = np.clip(np.rint(t / self.problem.dt).astype(int), 0, len(self.offsets) - 1)
+        slopes *= self.ratio * flattened[..., None]
+        values = self.ratio * (values + self.offsets[steps])
+        return values.reshape(*batch, n), slopes.reshape(*batch, n, width)
+
+    def curvature(
+        self, x: np.ndarray, u: np.ndarray, t: np.ndarray, prices: np.ndarray
+    ) -> np.ndarray:
+        """Second derivatives (..., n+m, n+m) of `prices` times the regression's curved part."""
+        batch, width = x.shape[:-1], x.shape[-1] + u.shape[-1]
+        _, points = self._standardised(_describe(self.problem, *_flat(x, u, t)))
+        total = np.zeros((len(points), width + 1, width + 1))
+        for fitted, price in zip(self.fits, prices.reshape(len(points), -1).T, strict=True):
+            if fitted:
+                fitted.add_curvature(total, points, self.ratio * price)
+        scale = self.scale[:width]
+        return (total[:, :width, :width] / np.outer(scale, scale)).reshape(*batch, width, width)
+
+    @cached_property
+    def _linear(self) -> np.ndarray:
+        """The weights of the linear features, with those of the lags last; a row for each state."""
+        none = np.zeros(len(self.scale) + 1 + len(_LAGS))
+        return np.array([fitted.linear if fitted else none for fitted in self.fits])
 
     def _standardised(self, described: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The linear features, and the coordinates of the curved part."""
@@ -87,7 +111,7 @@ class Residual:
 
     def _lagging(self, seen: _Transitions) -> np.ndarray:
         """The error (P, n) that the actuators' lag accounts for."""
-        weights = [f.linear[-len(_LAGS) :] if f else 0.0 * _LAGS for f in self.fits]
+        weights = self._linear[:, -len(_LAGS) :]
         return (seen.withheld * weights).sum(axis=2) / self.scale[-len(self.fits) :]
 
 
@@ -110,7 +134,7 @@ def learn(problem: Problem, trials: Sequence[Trial], earlier: Residual | None) -
         size = np.linalg.norm(each[-1].errors, axis=0)
         doubts = np.minimum(doubts, 0.5 * missed / np.where(size > 0, size, 1.0))
     # Otherwise a plan would ride a tailwind that only a straight line through the data predicts.
-    leeway = largest * 0.1 / np.maximum(doubts, 1e-3)
+    leeway = np.where(wrong, largest, 1.0) * 0.1 / np.maximum(doubts, 1e-3)
     scale, nothing = _scales(problem, described), np.zeros((problem.steps, n))
     centre = described.mean(axis=0)
     blank = Residual(problem, centre, scale, (None,) * n, largest, leeway, nothing, nothing)
@@ -126,7 +150,9 @@ def learn(problem: Problem, trials: Sequence[Trial], earlier: Residual | None) -
     return _with_leftovers(replace(blank, fits=tuple(fits)), each[-2:])
 
 
-def _levelled(values: np.ndarray, largest: float, leeway: float) -> tuple[np.ndarray, np.ndarray]:
+def _levelled(
+    values: np.ndarray, largest: np.ndarray, leeway: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """`values`, smoothly kept within `leeway` beyond `largest`; and the slope of that map."""
     within = np.clip(values, -largest, largest)
     beyond = np.tanh((values - within) / leeway)
@@ -173,6 +199,11 @@ def _transitions(problem: Problem, trial: Trial) -> _Transitions:
     errors = np.diff(states, axis=0) - described[:, -n:]
     # Where the model has no value, as under a root, there is nothing to correct.
     return _Transitions(*(np.where(np.isfinite(a), a, 0.0) for a in (described, withheld, errors)))
+
+
+def _flat(x: np.ndarray, u: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, ...]:
+    times = np.broadcast_to(t, x.shape[:-1]).ravel()
+    return x.reshape(len(times), -1), u.reshape(len(times), -1), times
 
 
 def _describe(problem: Problem, x: np.ndarray, u: np.ndarray, t: np.ndarray) -> np.ndarray:

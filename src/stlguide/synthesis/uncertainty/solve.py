@@ -17,7 +17,7 @@ MOST_PROBABILITY = 0.9999
 _ATTEMPTS = 3  # at certifying; they share the risk, so the bound holds whichever one passes
 _FRESH_STREAM = 2
 _INPUT_SHARES = (1.0, 0.9, 0.75, 0.6)
-_FIRST_SIGMAS = 3.0
+_FIRST_SIGMAS, _FIRST_STIFFNESS = 3.0, 2.0
 _EVEN_WITHOUT_NOISE = "no plan was found even without noise; solve without [uncertainty] to see why"
 
 
@@ -61,7 +61,10 @@ def solve_uncertain(
     tightener, stopped = Tightener(problem, required + reserve, pilot_runs, seed, tick), ""
     for attempt in range(_ATTEMPTS):
         try:
-            _improve(tightener, min(designs, key=tightener.rank) if designs else None)
+            if not designs:
+                tightener.tried(plan(problem, seed), _FIRST_SIGMAS, _FIRST_STIFFNESS, 1.0)
+            if designs[0].run.solved:
+                _improve(tightener, min(designs, key=tightener.rank))
         except (KeyboardInterrupt, _OutOfTime) as error:
             if not designs:
                 raise
@@ -95,18 +98,16 @@ def solve_uncertain(
     )
 
 
-def _improve(tightener: Tightener, best: Design | None) -> None:
+def _improve(tightener: Tightener, best: Design) -> None:
     """Climb over the feedback's stiffness and the room left for it, tightening at each."""
-    problem = tightener.problem
-    if best is None:
-        best = tightener.tried(plan(problem, tightener.seed), _FIRST_SIGMAS, 2.0, 1.0)
-        if not best.run.solved:
-            return
-        # The cheapest route without noise may lead through a gap that noise closes.
-        margin = tightener.margin(best.run, best.stiffness, _FIRST_SIGMAS)
-        (wide,) = routes(problem, tightener.seed, extra_margin=margin, count=1)
-        best = replace(best, run=wide if wide.solved else best.run)
     best = tightener.tightened(best, best.stiffness, best.input_share)
+    # The cheapest route without noise may lead through a gap that noise closes.
+    margin = tightener.margin(best.run, best.stiffness, best.sigmas)
+    (wide,) = routes(tightener.problem, tightener.seed, extra_margin=margin, count=1)
+    cheaper = wide.cost < best.run.cost - 0.01 * abs(best.run.cost)
+    if wide.solved and (cheaper or best.pilot.probability < tightener.aim):
+        other = tightener.tightened(replace(best, run=wide), best.stiffness, best.input_share)
+        best = min(best, other, key=tightener.rank)
     seen = {(best.stiffness, best.input_share)}
     while choices := [choice for choice in _neighbours(tightener, best) if choice not in seen]:
         seen.add(choices[0])

@@ -55,7 +55,7 @@ class Tightener:
         problem = self.problem
         policy = track(problem, run.states, run.inputs, stiffness=stiffness)
         pilot = estimate_success(problem, policy, runs=self.runs, seed=(self.seed, _PILOT_STREAM))
-        run = judge(problem, run.states, run.inputs)
+        run, pilot = judge(problem, run.states, run.inputs), replace(pilot, sample={})
         self.tick(design := Design(run, policy, pilot, sigmas, stiffness, input_share))
         return design
 
