@@ -1,7 +1,7 @@
 """One step of a system on a grid that may be coarser than its own, with derivatives."""
 
-from collections.abc import Callable
 from functools import lru_cache, reduce
+from typing import Protocol
 
 import numpy as np
 
@@ -10,11 +10,25 @@ from stlguide.expressions.tape import Tape
 from stlguide.expressions.tree import TIME, Expr, nodes, number, signal, substitute
 from stlguide.systems.system import System
 
-# correction(x, u, t) -> (what to add to the next state (..., n), its Jacobian (..., n, n + m))
-Correction = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-
 # The exact curvature of a larger step costs more than the iterations that it saves.
 _LARGEST_EXACT_STEP = 60
+
+
+class Correction(Protocol):
+    """What a plant adds to the model's next state, at states (..., n), inputs and times."""
+
+    def __call__(
+        self, x: np.ndarray, u: np.ndarray, t: np.ndarray, /
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The addition (..., n) and its Jacobian (..., n, n + m)."""
+
+    def curvature(
+        self, x: np.ndarray, u: np.ndarray, t: np.ndarray, prices: np.ndarray, /
+    ) -> np.ndarray:
+        """The second derivatives of `prices . addition`, (..., n + m, n + m)."""
+
+    def scaled(self, ratio: float, /) -> "Correction":
+        """The same for a step that is `ratio` times as long."""
 
 
 class Dynamics:

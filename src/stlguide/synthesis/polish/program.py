@@ -193,14 +193,11 @@ class Program:
         if not self.dynamics.linear:
             values = self.dynamics.curvature(signals, now, prices)
             yield self.dynamics.pairs + self.signals.start, slice(0, -1), values
-        if self.correction is not None:  # by differences of its Jacobian
-            count, nudges = prices.shape[-1], 1e-4 * self.size[self.signals]
-            moved = signals + np.vstack([0 * nudges, np.diag(nudges)])[:, None, None]
-            _, tilt = self.correction(moved[..., :count], moved[..., count:], now)
-            pulled = np.einsum("bki,dbkij->djbk", prices, tilt)
-            pairs = np.array(np.tril_indices(len(nudges)))
-            values = ((pulled[1:] - pulled[0]) / nudges[:, None, None, None])[tuple(pairs)]
-            yield pairs + self.signals.start, slice(0, -1), values
+        if self.correction is not None:
+            x, u = np.split(signals, [prices.shape[-1]], axis=-1)
+            pairs = np.array(np.tril_indices(signals.shape[-1]))
+            values = np.moveaxis(self.correction.curvature(x, u, now, prices), (-2, -1), (0, 1))
+            yield pairs + self.signals.start, slice(0, -1), values[tuple(pairs)]
 
     def widen(self, slopes: np.ndarray) -> np.ndarray:
         """A Jacobian of the states as one of all carried variables along all variables."""

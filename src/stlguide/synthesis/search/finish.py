@@ -55,12 +55,7 @@ class Finisher:
         def extra(table: Sequence[Expr]) -> np.ndarray:
             return np.add(given(table) if callable(given) else given, tightening)
 
-        def scaled(x: np.ndarray, u: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            assert exact
-            shift, tilt = exact(x, u, t)
-            return ratio * shift, ratio * tilt
-
-        correction = scaled if exact else None
+        correction = None if exact is None else exact.scaled(ratio)
         return Grid(
             self._scene,
             steps,
