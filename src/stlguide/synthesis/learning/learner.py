@@ -5,7 +5,7 @@
 
 First every candidate is tried once, and if none is solved, so are sketches of other orders and
 routes. Wide noise about the best then scouts further. The best few that differ race each other,
-and the budget moves to the winner.
+and the budget moves to the winner. Once that stops improving, all begins again.
 """
 
 import itertools
@@ -15,7 +15,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stlguide import pi2
-from stlguide.controllers.guided import GuidedController
 from stlguide.funnels.curves import Funnels
 from stlguide.funnels.table import PredicateTable
 from stlguide.guides.feedforward import feedforward
@@ -29,7 +28,7 @@ from stlguide.synthesis.learning.steering import Batch, GuideChoice, Lanes, Stee
 from stlguide.verify import Run
 
 _SCOUTING, _RACE = 0.05, 0.25  # shares of the budget
-_MOST_SCOUTS = 8  # batches
+_MOST_SCOUTS, _PATIENCE = 8, 80  # batches
 _FINALISTS = 8
 _FEW = 4  # a candidate with more lanes than this gives one to its mean
 # In typical margins: runs this far apart took different ways, and a miss this small is a near one.
@@ -102,7 +101,7 @@ class Learner:
 
     def finalists(self) -> list[Trial]:
         """The best rollouts so far, best first."""
-        return sorted(self._finalists, key=self.objective.rank)
+        return self._finalists
 
     def first_guess(self) -> Batch:
         """The policy that the first rollout would try."""
@@ -111,9 +110,6 @@ class Learner:
     def batch_of(self, trial: Trial) -> Batch:
         """The policy of `trial` alone."""
         return self._batch([(trial.candidate, trial.parameters[None])])
-
-    def controller(self, trial: Trial) -> GuidedController:
-        return self.batch_of(trial).controller(0)
 
     def _batch(self, groups: list[Group]) -> Batch:
         problem, settings, least = self.problem, self.settings, self.objective.least_lift
@@ -136,6 +132,11 @@ class Learner:
         return Batch(self.steering, funnels, self.steering.cues(funnels, lanes))
 
     def _plan(self) -> _Plan:
+        """Races, one after another for as long as the budget lasts."""
+        while True:
+            yield from self._race((yield from self._open()))
+
+    def _open(self) -> Generator[list[Group], list[Trial], list[_Racer]]:
         opening, several = self._opening, self.settings.candidates > 1
         tried = [*(yield self._filled(self._first))]
         stuck = all(map(self.objective.shortfall, tried))
@@ -156,17 +157,20 @@ class Learner:
                 for trial, count in zip(leaders, self._shares(len(leaders)), strict=True)
             ]
         field = self._distinct(tried, min(self.settings.candidates, self.size // 4))
-        tried.clear()
-        yield from self._race(
-            [_Racer(best.candidate, pi2.Search(best.parameters, deviation), best) for best in field]
-        )
+        return [_Racer(t.candidate, pi2.Search(t.parameters, deviation), t) for t in field]
 
     def _race(self, racers: list[_Racer]) -> _Plan:
-        entered, begun = len(racers), self.spent
+        """Until the winner has all but stopped improving."""
+        entered, begun, milestone = len(racers), self.spent, racers[0].best
+        length = min(_RACE * self.rollouts, _PATIENCE * self.size)
         for round_ in itertools.count(1):
-            elapsed = (self.spent - begun) / (_RACE * self.rollouts)
+            elapsed = (self.spent - begun) / length
             racers.sort(key=lambda racer: self._value(racer.best))
             del racers[max(1, int(np.ceil(entered ** (1 - elapsed) - 1e-9))) :]
+            if round_ % _PATIENCE == 0:
+                if not self.objective.improves(racers[0].best, milestone):
+                    return
+                milestone = racers[0].best
             adapting = self.settings.adapt_funnels and round_ % 2 == 0
             groups, counts = [], self._shares(len(racers))
             for racer, count in zip(racers, counts, strict=True):
@@ -198,10 +202,8 @@ class Learner:
         racer.search = pi2.update(racer.search, samples, values, self.settings.rule)
         racer.best = best = min([racer.best, *trials], key=self._value)
         if best.candidate is not racer.candidate:
-            racer.candidate, racer.search = (
-                best.candidate,
-                racer.search._replace(mean=best.parameters),
-            )
+            racer.candidate = best.candidate
+            racer.search = racer.search._replace(mean=best.parameters)
 
     def _filled(self, groups: list[Group]) -> list[Group]:
         """A whole batch: the lanes that `groups` leave free try variations of them."""

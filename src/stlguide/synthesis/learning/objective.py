@@ -63,6 +63,12 @@ class Objective:
         """A key that sorts the better of two trials first."""
         return self.shortfall(trial), trial.cost
 
+    def improves(self, new: Trial, old: Trial) -> bool:
+        """Whether `new` is so much better that going on is worth more than starting again."""
+        if self.shortfall(old):
+            return self.shortfall(new) < 0.5 * self.shortfall(old)
+        return new.cost < old.cost - 0.002 * abs(old.cost)
+
     def value(self, trial: Trial, progress: float) -> float:
         """What PI2 minimises when the share `progress` of the budget is spent."""
         shortfall = self.shortfall(trial)

@@ -15,7 +15,7 @@ from stlguide.verify import Run, signals_of
 
 # The sketcher runs the model for a few steps, this many times, to learn the sizes of the states.
 SKETCH_ROLLOUTS = 16
-_SKETCHES, _SKETCH_STEPS = 6, 60
+_SKETCHES, _SKETCH_STEPS = 6, 100
 _KNOTS = 12
 _AHEAD = 0.06  # of the horizon
 # A network plans its own pace, so its ramps only have to catch it if it falls far behind.
@@ -61,7 +61,7 @@ class Opening:
         problem, groups = self._problem, []
         steps = -(-problem.steps // -(-problem.steps // _SKETCH_STEPS))
         grid = Grid(Scene(problem, random), steps, problem.horizon / steps)
-        for sketch in Sketcher(grid, random)(_SKETCHES):
+        for sketch in Sketcher(grid, random)(_SKETCHES, persistence=3):
             signals = np.array([np.interp(problem.times, grid.times, row) for row in sketch.T])
             outline = self._outline(self._objective.table.tape.stacked(*signals, problem.times))
             for route in range(self._steering.routes):
