@@ -1,5 +1,6 @@
 import os
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -58,6 +59,13 @@ def test_a_killed_worker_loses_no_trial(executor, tmp_path):
 def test_a_job_that_always_kills_its_worker_is_given_up():
     with pytest.raises(stlguide.InputError, match="died"), open_executor(2) as pool:
         list(run_jobs(os._exit, [1], pool))
+
+
+def test_after_a_job_fails_the_rest_stop_and_the_workers_serve_on():
+    with open_executor(2) as pool:
+        with pytest.raises(ValueError, match="non-negative"):
+            list(run_jobs(time.sleep, [-1, *[600] * 20], pool))
+        assert list(run_jobs(abs, [-1], pool)) == [(0, 1)]
 
 
 def test_bad_choices_of_workers(monkeypatch):

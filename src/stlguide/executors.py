@@ -37,6 +37,11 @@ class LocalProcesses(Executor):
             self._pool = self._start()
             return self._pool.submit(fn, *args, **kwargs)
 
+    def abandon(self) -> None:
+        """Stop all jobs now, running ones too, and be ready for new ones."""
+        self._pool.shutdown(kill_workers=True)
+        self._pool = self._start()
+
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._pool.shutdown(wait, kill_workers=cancel_futures)
 
@@ -96,8 +101,15 @@ def run_jobs(
                     del waiting[index]
                     yield index, future.result()
         finally:
-            for future in futures:
-                future.cancel()
+            _abandon(list(futures), executor)
         losses += 1
         if waiting and losses > _MOST_LOSSES:
             raise InputError(f"a worker process died {losses} times in a row running the same jobs")
+
+
+def _abandon(futures: list[Future[Any]], executor: Executor) -> None:
+    if futures and isinstance(executor, LocalProcesses):
+        executor.abandon()  # loky trips over cancelled futures when it later kills its workers
+        return
+    for future in futures:
+        future.cancel()
