@@ -11,9 +11,9 @@ from mismatches import example
 
 import stlguide
 
-TRIALS = 96
-# About 0.15 s a trial of 100 steps.
-SLEEP, SPIN = 0.0015, 40_000
+TRIALS = 32
+# About 0.25 s a trial of 100 steps.
+SLEEP, SPIN = 0.0025, 60_000
 
 
 def waiting(x, u, t):
@@ -48,10 +48,8 @@ def calls():
 def monte_carlo():
     print("\n| runs of paper-b | NumPy, s | JAX on the CPU, warm, s |\n|---|---|---|")
     problem = stlguide.loads(example("paper-b"))
-    policy, noisy = (
-        stlguide.solve(problem).policy,
-        problem.replace(uncertainty={"noise": {"x": 0.05, "y": 0.05}}),
-    )
+    policy = stlguide.solve(problem).policy
+    noisy = problem.replace(uncertainty={"noise": {"x": 0.05, "y": 0.05}})
     for runs in (10_000, 100_000):
         stlguide.estimate_success(noisy, policy, runs=runs, backend="jax")
         times = (
@@ -76,22 +74,27 @@ def workers():
     jobs = {
         f"{TRIALS} trials of a plant that waits": trials(waiting),
         f"{TRIALS} trials of a plant that computes": trials(computing),
-        "12 seeds of unicycle": lambda executor: [
+        "8 seeds of unicycle": lambda executor: [
             solution.cost
-            for solution in stlguide.solve_many(unicycle, seeds=range(12), executor=executor)
+            for solution in stlguide.solve_many(unicycle, seeds=range(8), executor=executor)
         ],
     }
+    trials(lambda x, u, t: x + 0.1 * u)(None)  # so that one worker's time includes no imports
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **local) as cluster:
+    with (
+        LocalCluster(n_workers=2, **local) as cluster,
+        stlguide.open_executor(scheduler=cluster.scheduler_address) as dask,
+        stlguide.open_executor(workers=2) as processes,
+    ):
+        start, _ = seconds(stlguide.solve_many, problem, seeds=range(8), executor=processes)
+        stlguide.solve_many(problem, seeds=range(8), executor=dask)
         for name, job in jobs.items():
             alone, expected = seconds(job, None)
-            cells = []
-            for where in ({"workers": 2}, {"scheduler": cluster.scheduler_address}):
-                began = time.perf_counter()  # starting the processes counts
-                with stlguide.open_executor(**where) as executor:
-                    assert job(executor) == expected
-                cells.append(f"{alone / (time.perf_counter() - began):.2f} times as fast")
-            print(f"| {name} | {alone:.1f} | {' | '.join(cells)} |", flush=True)
+            shared = [seconds(job, executor) for executor in (processes, dask)]
+            assert all(result == expected for _, result in shared)
+            cells = " | ".join(f"{alone / taken:.2f} times as fast" for taken, _ in shared)
+            print(f"| {name} | {alone:.1f} | {cells} |", flush=True)
+    print(f"\nStarting the two processes and their first small jobs took {start:.1f} s more.")
 
 
 if __name__ == "__main__":
