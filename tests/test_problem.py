@@ -171,3 +171,9 @@ def test_python_takes_text_and_gives_the_same_errors():
     ]:
         with pytest.raises(InputError, match=message):
             built.replace(**changes)
+
+
+def test_uncertainty_can_be_set_as_text():
+    overrides = {"uncertainty.noise.x": "1 / 50", "uncertainty.probability": "0.9"}
+    uncertainty = loads(TEXT, overrides).uncertainty
+    assert (uncertainty.noise, uncertainty.probability) == ((0.02, 0.0), 0.9)

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--animation", type=Path, metavar="FILE", help="also write the run as this .gif")
 
     add = parser.add_argument_group("guided PI2 alone, with no derivatives").add_argument
-    add("--method", choices=["auto", "pi2"], default="auto", help="default auto")
+    add("--method", choices=["auto", "pi2"], help="default auto; pi2 with an option below")
     add("--guide", metavar="none|ppc|FILE", help="default ppc; a file comes from 'stlguide train'")
     add("--rollouts", type=at_least(1, int), metavar="N", help="simulate at most N trajectories")
     add("--settings", choices=["default", "paper"], help="'paper' uses the paper's exact settings")
@@ -90,7 +90,7 @@ def _options(args: argparse.Namespace, problem: "Problem", folder: Path, stack: 
         options["executor"] = stack.enter_context(open_executor(args.workers, args.scheduler))
     elif args.workers != 1 or args.scheduler:
         raise InputError("--workers and --scheduler share out a plant's trials: they need --plant")
-    elif args.method == "pi2":
+    elif args.method == "pi2" or args.guide or args.rollouts or args.settings:
         from stlguide.rollout import use_compile_cache
 
         use_compile_cache()

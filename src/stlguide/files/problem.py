@@ -160,7 +160,12 @@ def _equations(table: Table, scope: Scope) -> tuple[Expr, ...]:
 
 def _uncertainty(document: Table, system: System, scope: Scope) -> Uncertainty:
     with located("uncertainty"):
-        table = dict(as_table(document["uncertainty"]))
+        table = {
+            key: {name: _number(entry, f"{key}.{name}", scope) for name, entry in value.items()}
+            if isinstance(value, Mapping)
+            else _number(value, key, scope)
+            for key, value in as_table(document["uncertainty"]).items()
+        }
     with located("uncertainty.parameters"):
         numbers = [n for n, v in scope.definitions.items() if isinstance(v, Expr) and not names(v)]
         sigmas = read_sigmas(as_table(table.pop("parameters", {}), numbers, kind="defined number"))
