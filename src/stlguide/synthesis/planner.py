@@ -94,6 +94,7 @@ class Planner:
         """The best run from as many starts as it takes."""
         return self._best_after(self._search)
 
+    @np.errstate(all="ignore")
     def _best_after(self, work: Callable[[], None]) -> Run:
         """The time limit or Ctrl-C ends the work early, with the best run so far."""
         try:
@@ -104,12 +105,14 @@ class Planner:
         assert self.finisher.best
         return self.finisher.best
 
+    @np.errstate(all="ignore")
     def routes(self, count: int) -> list[Run]:
         """The best plan along each of up to `count` distinct routes, best first."""
         grid, plans, _ = self._explore(1, 0)
         runs = [self.finisher(grid, plan.trajectory, shifts=False) for plan in plans[:count]]
         return sorted(runs, key=lambda run: rank(self.problem, run))
 
+    @np.errstate(all="ignore")
     def refine(self, states: np.ndarray, inputs: np.ndarray, *, shifts: bool = True) -> Run:
         """The local optimum near a trajectory."""
         fine, guess = self.finisher.fine_grid(), np.c_[states, np.r_[inputs, inputs[-1:]]]

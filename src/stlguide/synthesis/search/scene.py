@@ -54,6 +54,7 @@ def _reads(margin: Expr, signals: tuple[str, ...]) -> np.ndarray:
 class Scene:
     """`coordinates` are the states that the task reads: the space in which routes are drawn."""
 
+    @np.errstate(all="ignore")
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.problem, self._rng = problem, rng
         system = problem.system
