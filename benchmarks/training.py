@@ -27,7 +27,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipes", nargs="*", default=["default", "paper", "any-scene"])
+    parser.add_argument("recipes", nargs="*", default=["default"])
     print("| recipe | seconds | peak memory, MB |\n|---|---|---|")
     for recipe in parser.parse_args().recipes:
         with tempfile.TemporaryDirectory() as folder:
