@@ -27,6 +27,7 @@ class Breach:
     depths: np.ndarray  # (N,) by how much in each step; 0 where it holds
 
 
+@np.errstate(invalid="ignore")
 def breaches(
     problem: Problem, states: np.ndarray, inputs: np.ndarray, signals: list
 ) -> list[Breach]:
