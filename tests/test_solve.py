@@ -158,6 +158,12 @@ def test_awkward_systems(problem):
     assert stlguide.solve(problem).solved
 
 
+def test_a_passage_exactly_two_margins_wide():
+    walls = "!(1 <= x <= 2 & y >= 0.64) & !(1 <= x <= 2 & y <= 0.04)"
+    solution = stlguide.solve(plane(f"F x >= 3 & G ({walls})", margin=0.3, dt=0.5))
+    assert solution.solved and solution.robustness == pytest.approx(0.3, abs=1e-9)
+
+
 def test_pi2_takes_over_where_derivatives_are_useless():
     rates = ("floor(4 * ux + 0.5) / 4", "floor(4 * uy + 0.5) / 4")
     solution = stlguide.solve(plane("F norm(x - 2, y - 3) <= 0.4", rates=rates))

@@ -14,7 +14,7 @@ from stlguide.stl.robustness import evaluate
 from stlguide.systems.system import System
 from stlguide.tunnelling import breaches
 
-LIMIT_ROUNDING = 1e-9
+ROUNDING = 1e-9  # allowed in limits and in the margin: 4.64 - 4.04 is less than twice 0.3
 
 
 @dataclass(frozen=True)
@@ -97,10 +97,11 @@ def judge(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Run:
         return Run(states, inputs, -np.inf, np.inf, ("the run is not finite",), np.inf)
 
     faults, shortfall = [], 0.0
-    if not robustness >= problem.min_robustness:
+    if not robustness >= problem.min_robustness - ROUNDING:
         shortfall = float(np.nan_to_num(problem.min_robustness - robustness, nan=np.inf))
         faults.append(f"robustness is {robustness:.4g}, short of {problem.min_robustness:g}")
     elif not verdict.satisfied:
+        shortfall = max(-robustness, 0.0)
         faults.append("the task is not true")
     else:
         for breach in breaches(problem, states, inputs, list(signals.values())):
@@ -112,7 +113,7 @@ def judge(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Run:
     limits = problem.system.limits
     slacks = tape_of(tuple(signals), tuple(map(margin_of, limits))).stacked(*signals.values())
     for limit, slack in zip(limits, slacks, strict=True):
-        if not slack.min() >= -LIMIT_ROUNDING:
+        if not slack.min() >= -ROUNDING:
             shortfall += float(np.nan_to_num(-slack.min(), nan=np.inf))
             when = problem.times[slack.argmin()]
             faults.append(f"the limit {limit} is broken by {-slack.min():.3g} at t = {when:g}")

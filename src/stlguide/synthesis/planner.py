@@ -28,7 +28,7 @@ _PATIENCE, _FEW_OBSTACLES = 64, 3
 _DESCENT_BUDGET, _SOLVED_BUDGET, _UNSOLVED_BUDGET = 800.0, 2200.0, 10_000.0
 _LEAST_WORK = 200.0  # where starts are cheap, more of them are made
 _AGREEING_STARTS, _MOST_STARTS, _FINISHED = 3, 8, 3
-_SAME, _MISLEADING = 0.005, 0.05
+_SAME, _MISLEADING, _HOPELESS_ROUTE = 0.005, 0.05, 0.6
 _SEARCH_SHARE = 0.75  # of a time limit; the rest is for the final polish
 
 
@@ -67,6 +67,8 @@ class Planner:
         self.finisher = Finisher(
             self.scene, self._rng, self.meter, correction, extra_margin, self._report_run
         )
+        # A first start for the most robustness aims at the ceiling, if others can follow it.
+        self._aims_high = False
         self._unfinished: tuple[Grid, Plan] | None = None
         self.history: list[Progress] = []
         self.stopped = ""
@@ -121,6 +123,7 @@ class Planner:
 
     def _search(self) -> None:
         refinement, agreeing = 1, 0
+        self._aims_high = self._stages.restarts and np.isfinite(self.scene.ceiling)
         enough = _AGREEING_STARTS + (self.problem.cost is None)  # then one for each raised target
         record: Plan | None = None  # the best on the present grid
         for start in range(_MOST_STARTS if self._stages.restarts else 1):
@@ -130,7 +133,7 @@ class Planner:
                 record, agreeing = found, 0
                 # A coarse grid can flatter a route, so rivals that might win are finished too.
                 is_fine = grid.steps == self.problem.steps
-                for plan in plans[: 1 if is_fine else _FINISHED]:
+                for plan in plans[:_FINISHED]:
                     if plan is found or self._might_win(plan, _SAME):
                         self.finisher(
                             grid, plan.trajectory, shifts=self._stages.moves and not is_fine
@@ -165,7 +168,8 @@ class Planner:
         raised = self._raised(grid, start)
         sketcher = Sketcher(raised, self._rng, self.meter)
         guesses = sketcher(
-            _MOST_SKETCHES, (refinement + (raised is not grid)) * self._stages.sketches
+            _MOST_SKETCHES,
+            (refinement + (raised is not grid and start > 0)) * self._stages.sketches,
         )
         wanted = _SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
         sweeps = sketcher.sweeps(min(sketcher.obstacles // _FEW_OBSTACLES * 6, _MOST_SKETCHES // 3))
@@ -178,9 +182,14 @@ class Planner:
 
         before = self.meter.polished + len(guesses)
         if raised is not grid:
-            *_, plans = self._descent(raised, guesses, refinement)
+            for plans in self._descent(raised, guesses, refinement):
+                self._unfinished = grid, plans[0]
+            if not plans[0].violation and grid.at_ceiling(plans[0].robustness):
+                return grid, plans[:1], False
             guesses = np.array([plan.trajectory for plan in plans[:_SKETCHES_A_VISIT]])
-        for plans in self._descent(grid, guesses, refinement):
+        # With one visit there is no timing to mend, so a route that starts far behind stays there.
+        rival = _HOPELESS_ROUTE if sketcher.visits <= 1 else np.inf
+        for plans in self._descent(grid, guesses, refinement, rival):
             self._unfinished, best = (grid, plans[0]), plans[0]
             if self.finisher.best is None:
                 cost = float(best.objective) if self.problem.cost else 0.0
@@ -189,10 +198,12 @@ class Planner:
         plain &= sketcher.visits <= 1 and sketcher.obstacles < _FEW_OBSTACLES
         return grid, plans, plain and self.meter.polished - before < _PATIENCE
 
-    def _descent(self, grid: Grid, guesses: np.ndarray, refinement: int) -> Iterator[list[Plan]]:
+    def _descent(
+        self, grid: Grid, guesses: np.ndarray, refinement: int, rival: float = np.inf
+    ) -> Iterator[list[Plan]]:
         neighbours = Neighbours(grid, self._rng, local=False)
         patience, budget = _PATIENCE * self._stages.moves, _DESCENT_BUDGET * refinement
-        plans = grid.solve(guesses, _ROUGH, self.meter)
+        plans = grid.solve(guesses, replace(_ROUGH, rival=rival), self.meter)
         return Descent(grid, neighbours, _ROUGH, self.meter, patience, budget)(plans)
 
     def _raised(self, grid: Grid, start: int) -> Grid:
@@ -201,15 +212,16 @@ class Planner:
         Its routes keep a wider berth, and its violation falls with each bottleneck that is eased,
         where the robustness moves only with the last.
         """
-        best = self.finisher.best
-        if self.problem.cost or not (best and best.solved):
+        best, nearly_all = self.finisher.best, 0.98 * self.scene.ceiling
+        if self.problem.cost or not (best.solved if best else self._aims_high):
             return grid
-        room = min(
-            0.98 * self.scene.ceiling - best.robustness, 2 * best.robustness + grid.cost_size
-        )
-        wider = replace(
-            self.problem, min_robustness=best.robustness + max(room, 0) / 3 ** ((start - 1) % 3)
-        )
+        target = nearly_all  # which is often within reach, and then one start is enough
+        if best:
+            room = min(nearly_all - best.robustness, 2 * best.robustness + grid.cost_size)
+            target = best.robustness + room / 3 ** (start % 3)
+        if target <= self.problem.min_robustness:
+            return grid
+        wider = replace(self.problem, min_robustness=target)
         return Grid(Scene(wider, self._rng), grid.steps, grid.times[1], grid.repeats)
 
     def _salvage(self) -> None:

@@ -20,7 +20,7 @@ from stlguide.synthesis.polish.program import Program
 
 # Costs are measured in typical costs, and everything else in typical sizes.
 # A row that the guess keeps starts dearer than one that it breaks, so that its route survives.
-_BROKEN_PRICE, _BROKEN_FIXED_PRICE, _KEPT_PRICE, _PRICE_RISE = 0.4, 4.0, 10.0, 3.0
+_BROKEN_PRICE, _BROKEN_FIXED_PRICE, _KEPT_PRICE, _PRICE_RISE = 0.4, 1.0, 10.0, 3.0
 _TO_BOUNDARY = 0.99
 _FASTEST_CLOSING = 0.07  # of the gap, in one iteration
 _DAMPING_A_GAP, _LEAST_DAMPING = 0.1, 1e-6
@@ -38,6 +38,8 @@ class Effort:
     iterations: int
     inside: float  # how far to aim inside the rows, to make up for what is left unconverged
     first_gap: float = 1.0  # about how far the guess is from the optimum
+    lifts: bool = True  # whether the guesses need inputs that fit their routes
+    rival: float = np.inf  # candidates that cost this share more than a finished one are given up
     price: float = 1.0  # multiplies the highest prices
 
 
@@ -94,7 +96,7 @@ class Polish:
         """
         effort, (batch, stages, _) = self._effort, guesses.shape
         result = Polished(
-            self._lift(guesses, route),
+            self._lift(guesses, route) if effort.lifts else self._program.embed(guesses),
             np.zeros(batch),
             np.zeros((len(levels) + 1, batch, stages)),  # padding rows write to the extra one
             np.zeros((batch, stages - 1, self._program.carried)),
@@ -129,6 +131,9 @@ class Polish:
                 result.costate[place] = now.costate[ended] * self._cost_size
                 pressure = now.dual[ended] * now.row_size[ended]
                 result.pressure[now.owner[ended], place[:, None], now.stage[ended]] = pressure
+                if (finished := ended & (paid < close) & (error < effort.feasibility)).any():
+                    least = at.cost[finished].min()
+                    cutoff = np.fmin(cutoff, least + effort.rival * abs(least))
                 active &= ~done
                 if not active.any():
                     break

@@ -86,7 +86,7 @@ class Descent:
         for b, (route, move) in enumerate(tried):
             digest = _digest(levels[:, b] > -np.inf)
             route.failures += 0.25
-            if move.new_route or digest not in route.seen:
+            if self._leads_elsewhere(route, move) if move.new_route else digest not in route.seen:
                 route.seen.add(digest)
                 fresh.append(b)
         if not fresh:
@@ -109,6 +109,12 @@ class Descent:
         improved = self._gain(best, self._routes[0].plan) > 2 * self._effort.tolerance
         self._stale = 0 if improved else self._stale + len(fresh)
         return True
+
+    def _leads_elsewhere(self, route: _Route, move: Move) -> bool:
+        """Whether a flip may find a new route: it does not land right beside a known one."""
+        own, flipped = self._grid.outlines(np.array([route.plan.trajectory, move.trajectory]))
+        nearest = abs(np.array(self._visited) - flipped).max(1).min()
+        return nearest > 0.6 * abs(own - flipped).max()
 
     def _remember(self, plans: list[Plan]) -> list[Plan]:
         """Note where the plans go. Returns those that go where none went before."""

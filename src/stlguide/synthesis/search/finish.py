@@ -1,6 +1,7 @@
 """From a plan on any grid to a verified run on the problem's own."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,10 +20,13 @@ from stlguide.tunnelling import breaches
 from stlguide.verify import Run, judge, rank, replay, signals_of, simulate
 
 _FINAL = Effort(
-    tolerance=1e-4, feasibility=1e-8, iterations=80, inside=1e-6, first_gap=0.1, price=30
-)
-_EXACT = Effort(
-    tolerance=1e-7, feasibility=1e-12, iterations=80, inside=1e-5, first_gap=0.1, price=30
+    tolerance=2e-4,
+    feasibility=1e-8,
+    iterations=80,
+    inside=1e-6,
+    first_gap=0.1,
+    price=30,
+    lifts=False,
 )
 _PATIENCE, _BUDGET = 12, 400.0
 _GRAZING = 1e-3  # in typical sizes
@@ -83,9 +87,12 @@ class Finisher:
             for better, *_ in descent([plan]):
                 if better is not plan:
                     plan, run = better, self._verify(fine, better)
-        if 0 < run.shortfall < 1e-5:  # lost to what the solver left unconverged
-            (plan,) = fine.solve(plan.trajectory[None], _EXACT, self._meter)
-            run = self._verify(fine, plan)
+        # A hair may be lost to what the solver left unconverged, or to a passage with no inside.
+        for inside in (1e-5, 0.0):
+            if 0 < run.shortfall < 3e-6 * fine.row_size.max():
+                effort = replace(_FINAL, tolerance=1e-7, feasibility=1e-12, inside=inside)
+                (exact,) = fine.solve(plan.trajectory[None], effort, self._meter)
+                run = self._better(run, self._verify(fine, exact))
         return run if run.solved or plan.violation else self._repair(fine, plan, run)
 
     def _repair(self, fine: Grid, plan: Plan, run: Run) -> Run:

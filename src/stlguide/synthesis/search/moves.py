@@ -105,7 +105,7 @@ class Neighbours:
     def _splices(self, plan: Plan, at_edges: np.ndarray) -> Iterator[Move]:
         """Drop one sample and repeat another. Unlike a warp, this moves none of the rest."""
         binding = (at_edges[self._optional] > 0).any(0)
-        near = np.convolve(binding, [1, 1, 1], "same") > 0
+        near = np.convolve(binding, [1, 1, 1])[1:-1] > 0
         coordinates = plan.trajectory[:, self._grid.scene.coordinates]
         speed = np.linalg.norm(np.gradient(coordinates, axis=0), axis=1)
         slow = 1 / (speed + 0.2 * speed.mean() + 1e-12) ** 2

@@ -16,7 +16,7 @@ from stlguide.problem import Problem
 from stlguide.stl.predicates import margin_of
 from stlguide.stl.robustness import evaluate, lower_bound
 from stlguide.synthesis.uncertainty.dynamics import RandomDynamics
-from stlguide.verify import LIMIT_ROUNDING
+from stlguide.verify import ROUNDING
 
 Array = Any
 Signals = dict[str, Array]  # each (runs, N+1), and the times
@@ -96,7 +96,7 @@ def _roll(
     # The controller may have been made for other limits, so those on inputs are checked too.
     limits = Tape(system.signals, [margin_of(limit) for limit in system.limits])
     for slack in limits.run(functions, list(signals.values())):
-        kept &= (xp.atleast_1d(slack) >= -LIMIT_ROUNDING).all(axis=-1)
+        kept &= (xp.atleast_1d(slack) >= -ROUNDING).all(axis=-1)
     return signals, lower_bound(problem.task, signals, problem.times), kept
 
 
