@@ -196,7 +196,7 @@ def main() -> None:
     add("--limit", type=float, default=80, help="seconds for a peer's solver (default 80)")
     add("--repeats", type=int, default=3, help="runs behind each median (default 3)")
     add("--scenes", type=int, default=1, help="new scenes of each kind (default 1)")
-    add("--first-scene", type=int, default=1000, help="their first seed (default 1000)")
+    add("--first-scene", type=int, default=4000, help="their first seed (default 4000)")
     args = parser.parse_args()
 
     compileall.compile_dir(EXAMPLES.parent, quiet=1)  # as installing it does

@@ -59,7 +59,7 @@ def build(variable, binary, add, level, top):
         if kind == "predicate":
             *slope, offset = LINES[children]
             least = np.minimum(slope * boxes[k][0], slope * boxes[k][1]).sum() + offset
-            if least < top:
+            if least < top - 1e-6:  # HiGHS refuses a coefficient that is only rounding
                 add(
                     dot(slope, states[k]) + float(offset) - level + float(top - least) * (1 - on)
                     >= 0
