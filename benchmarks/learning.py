@@ -3,7 +3,7 @@
 import argparse
 import json
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,9 @@ from discs import PAPER, RANGES, example, random_scene
 from random_problems import random_problem
 
 import stlguide
-from stlguide.synthesis.learning.settings import Settings
-from stlguide.synthesis.online import learn
+from stlguide.guided.online.settings import Settings
+
+learn = partial(stlguide.solve, method="pi2")
 
 BEST = json.loads(Path(__file__).with_name("best.json").read_text())
 SCENARIOS = ("paper-a", "paper-b", "paper-c")

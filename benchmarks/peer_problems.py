@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from stlguide import Problem
-from stlguide.expressions.calculus import ZERO, at_origin, gradients, hessian
-from stlguide.expressions.tape import lower
-from stlguide.expressions.tree import to_rows
+from stlguide.evaluate.judge import replay
+from stlguide.expr.calculus import ZERO, at_origin, gradients, hessian
+from stlguide.expr.tape import lower
+from stlguide.expr.tree import to_rows
 from stlguide.stl.normal import normalise
 from stlguide.stl.timeline import step_range
-from stlguide.verify import replay
 
 # Peers meet constraints only to their solvers' tolerance, which is not held against them.
 TOLERANCE = 1e-4

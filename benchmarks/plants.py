@@ -9,7 +9,6 @@ import numpy as np
 from mismatches import KINDS, example, mismatched
 
 import stlguide
-from stlguide.synthesis.planner import refine
 
 BEST_KNOWN = {"paper-b": 2.13321, "unicycle": 8.62932}  # by IPOPT on the plant's own equations
 MODELS = ("paper-b", "unicycle", "crossing", "respond", "pendulum", "stlpy-either-or")
@@ -32,7 +31,7 @@ def learn(name, plant_text, best, seed, referee, reference=False, **options):
             verdict = referee.Problem(path).judge(solution.inputs)
         assert verdict["solved"] and np.isclose(verdict["cost"], solution.cost), verdict
     if solution.solved:  # knowing the equations may improve on the route that was found, too
-        known = refine(stlguide.loads(plant_text), solution.states, solution.inputs)
+        known = Planner(stlguide.loads(plant_text)).refine(solution.states, solution.inputs)
         best = min(best, known.cost) if known.solved and not reference else best
     solved = [step for step in solution.history if step.solved]
     met = min((step.rollouts for step in solved), default=np.inf)

@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 from random_systems import Model
 
-from stlguide.expressions.tape import Tape
-from stlguide.expressions.tree import signal
-from stlguide.verify import step_tape
+from stlguide.evaluate.judge import step_tape
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import signal
 
 FINER = 16  # points a step at which the witness is held clear of obstacles
 

@@ -22,9 +22,9 @@ from random_systems import Model, short
 from random_tasks import SHAPES, Shape, Tour
 
 import stlguide
-from stlguide.expressions.tape import Tape
+from stlguide.evaluate.judge import judge, replay
+from stlguide.expr.tape import Tape
 from stlguide.stl.predicates import margin_of
-from stlguide.verify import judge, replay
 
 # Each maker with its share of the problems.
 SYSTEMS = {

@@ -8,6 +8,7 @@ one as a Numba loop. All are pinned to one core, and must agree on the trajector
 import os
 import tempfile
 import time
+from functools import partial
 from importlib.resources import files
 
 CORES = os.sched_getaffinity(0)
@@ -20,12 +21,14 @@ import numpy as np
 from discs import example
 from training import timed_command
 
-from stlguide import rollout
-from stlguide.guides.cues import funnel_cues, route_cues
-from stlguide.guides.law import Blueprint, build_law
-from stlguide.synthesis.learning.learner import Learner
-from stlguide.synthesis.learning.settings import Settings
-from stlguide.synthesis.online import learn
+import stlguide
+from stlguide.guided import rollout
+from stlguide.guided.guides.law import Blueprint, build_law
+from stlguide.guided.guides.references import funnel_references, route_references
+from stlguide.guided.online.learner import Learner
+from stlguide.guided.online.settings import Settings
+
+learn = partial(stlguide.solve, method="pi2")
 
 DT = np.float32(0.02)
 DISCS = {"goal": (1, 3.5, 0.2, -1), "!rock": (1.5, 2.2, 0.7, 1), "!pond": (3.5, 1.5, 0.5, 1)}
@@ -153,13 +156,17 @@ def ppc_table(problem):
     for samples in (25, 1024):
         table, start, batch = first_batch(problem, samples)
         discs = np.float32([DISCS[label] for label in table.labels])
-        arrays = [start, batch.cues["pursuit"][0], *(batch.cues[name] for name in TABLES)]
+        arrays = [
+            start,
+            batch.references["pursuit"][0],
+            *(batch.references[name] for name in TABLES),
+        ]
         ours = rollout.compiled(
             rollout.Loop(problem.system, problem.dt, batch.steering.law), samples
         )
         plain = jax.jit(jax.vmap(lambda *row, discs=discs: plain_rollout(discs, *row)))
         calls = [
-            (ours, {}, *jax.device_put((start, batch.cues))),
+            (ours, {}, *jax.device_put((start, batch.references))),
             (plain, *(jnp.asarray(np.moveaxis(array, -1, 0)) for array in arrays)),
             (numba_rollouts, tuple(map(tuple, discs)), *arrays),
         ]
@@ -187,10 +194,16 @@ def network_table(problem):
             law = build_law(problem.system, problem.dt, table.margins, blueprint, design == "paper")
             random, ones = np.random.default_rng(0), np.ones(samples, int)
             weights = law.architecture.initial(random.random((len(law.features), 9)), random)
-            cues = funnel_cues(batch.funnels, law.tables, ones, 1, problem.dt)
-            cues |= route_cues(0 * ones, routes) | {"feedforward": batch.cues["feedforward"]}
+            references = funnel_references(batch.funnels, law.tables, ones, 1, problem.dt)
+            references |= route_references(0 * ones, routes) | {
+                "feedforward": batch.references["feedforward"]
+            }
             run = rollout.compiled(rollout.Loop(problem.system, problem.dt, law), samples)
-            rate = samples * problem.steps / fastest(run, *jax.device_put((weights, start, cues)))
+            rate = (
+                samples
+                * problem.steps
+                / fastest(run, *jax.device_put((weights, start, references)))
+            )
             flops = rate * sum(2 * w.size for name, w in weights.items() if "matrix" in name)
             figures = f"{rate / 1e6:.1f} | {flops / 1e9:.0f} | {flops / peak:.0%}"
             print(f"| {design} | {samples} | {figures} |")

@@ -22,8 +22,8 @@ import numpy as np
 from random_problems import random_problem
 
 import stlguide
-from stlguide.files.results import save
-from stlguide.synthesis.planner import Planner, Stages
+from stlguide.io.results import save
+from stlguide.planning.planner import Planner, Stages
 
 EXAMPLES = Path(stlguide.__file__).parent / "examples"
 BEST = json.loads((Path(__file__).parent / "best.json").read_text())

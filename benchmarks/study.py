@@ -10,8 +10,9 @@ from learning import BEST, SCENARIOS, row, table, trained
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from stlguide.synthesis.learning.learner import Learner
-from stlguide.synthesis.online import simulate
+from stlguide.guided.online.learner import Learner
+from stlguide.synthesis.learning.refiner import simulate
+from stlguide.synthesis.learning.settings import settings_called
 
 ROLLOUTS = 1250
 COLOURS = {"no guide": "#8a8a8a", "PPC": "#d55e00", "network": "#0072b2"}
@@ -21,7 +22,9 @@ class Record:
     """One run of PI2: of the current policy as in the paper, or by default of the best so far."""
 
     def __init__(self, problem, guide, settings, seed):
-        learner = Learner(problem, guide=guide, rollouts=ROLLOUTS, seed=seed, settings=settings)
+        learner = Learner(
+            problem, guide=guide, rollouts=ROLLOUTS, seed=seed, settings=settings_called(settings)
+        )
         self.rollouts, self.cost, self.robustness, self.first = [], [], [], None
         for batch in learner:
             states, inputs = simulate(batch)

@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 
-from stlguide.expressions.tree import number, signal
+from stlguide.expr.tree import number, signal
 from stlguide.stl import tree
 
 COMPARE = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}

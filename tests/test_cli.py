@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import stlguide
-from stlguide.atomic import write_atomically
 from stlguide.cli import COMMANDS, main
-from stlguide.files.results import FILES
-from stlguide.verify import replay
+from stlguide.evaluate.judge import replay
+from stlguide.io.results import FILES
+from stlguide.runtime.atomic import write_atomically
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,10 @@ import small
 from safetensors.numpy import save_file
 
 import stlguide
-from stlguide.controllers import storage
-from stlguide.controllers.gains import lqr_gains
-from stlguide.controllers.tracking import track
-from stlguide.verify import replay, step_tape
+from stlguide.control import storage
+from stlguide.control.gains import lqr_gains
+from stlguide.control.tracking import track
+from stlguide.evaluate.judge import replay, step_tape
 
 
 @pytest.fixture(scope="module")

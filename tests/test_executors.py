@@ -8,7 +8,7 @@ import small
 from distributed import LocalCluster
 
 import stlguide
-from stlguide.executors import open_executor, run_jobs
+from stlguide.runtime.executors import open_executor, run_jobs
 
 PROBLEM = stlguide.loads(small.TEXT)
 
@@ -69,7 +69,7 @@ def test_after_a_job_fails_the_rest_stop_and_the_workers_serve_on():
 
 
 def test_bad_choices_of_workers(monkeypatch):
-    monkeypatch.setattr("stlguide.executors._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("stlguide.runtime.executors._CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

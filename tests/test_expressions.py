@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import stlguide
-from stlguide.expressions.calculus import gradients, hessian, terms
-from stlguide.expressions.intervals import bounds
-from stlguide.expressions.tape import Tape
-from stlguide.expressions.tree import apply, from_rows, number, signal, to_rows
+from stlguide.expr.calculus import gradients, hessian, terms
+from stlguide.expr.intervals import bounds
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import apply, from_rows, number, signal, to_rows
 from stlguide.stl.predicates import pieces, split_kinks
 from stlguide.stl.robustness import evaluate
 

@@ -4,9 +4,9 @@ from conftest import EXAMPLES
 from test_schedule import random_formula
 
 import stlguide
-from stlguide.funnels.derive import Outline, Shape
-from stlguide.funnels.table import PredicateTable
-from stlguide.funnels.written import Written
+from stlguide.guided.funnels.derive import Outline, Shape
+from stlguide.guided.funnels.table import PredicateTable
+from stlguide.guided.funnels.written import Written
 from stlguide.stl.robustness import evaluate
 
 SYSTEM = stlguide.System(("a", "b", "c"), ("u",), (stlguide.signal("u"),) * 3)

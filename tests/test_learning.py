@@ -1,16 +1,21 @@
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from conftest import EXAMPLES
 
 import stlguide
-from stlguide import rollout, verify
-from stlguide.synthesis import online
-from stlguide.synthesis.learning.learner import Learner
-from stlguide.synthesis.learning.settings import Settings
-from stlguide.synthesis.online import learn
+from stlguide.evaluate import judge
+from stlguide.guided import rollout
+from stlguide.guided.online.learner import Learner
+from stlguide.guided.online.settings import Settings
+from stlguide.synthesis.driver import drive
+from stlguide.synthesis.learning import refiner as online
+from stlguide.synthesis.learning.refiner import GuidedPI2
+
+learn = partial(stlguide.solve, method="pi2")
 
 
 def example(name, **changes):
@@ -51,7 +56,7 @@ def test_the_papers_tasks_come_within_two_percent_on_its_budget(name, optimum):
 def test_indirect_inputs_moving_predicates_and_choices_are_solved(name):
     solution = learn(example(name))
     assert solution.solved
-    assert verify.replay(solution.problem, solution.inputs).solved
+    assert judge.replay(solution.problem, solution.inputs).solved
 
 
 def test_with_no_cost_robustness_is_maximised():
@@ -69,9 +74,9 @@ def test_the_same_seed_gives_the_same_result(paper_b):
 
 @pytest.mark.parametrize("budget", [1, 2, 25, 130])
 def test_every_simulated_trajectory_is_counted(budget, monkeypatch):
-    counted, batched, single = [], online.simulate, verify.simulate
+    counted, batched, single = [], online.simulate, judge.simulate
     monkeypatch.setattr(online, "simulate", lambda b: counted.append(len(b)) or batched(b))
-    monkeypatch.setattr(verify, "simulate", lambda *a: counted.append(1) or single(*a))
+    monkeypatch.setattr(judge, "simulate", lambda *a: counted.append(1) or single(*a))
     solution = learn(line("u", "F (x >= 1)"), rollouts=budget)
     assert solution.solved
     assert sum(counted) == solution.rollouts == solution.history[-1].rollouts <= budget
@@ -99,7 +104,7 @@ def test_the_policy_is_feedback_and_recovers_from_a_push(paper_b):
         inputs.append(paper_b.policy(state, time))
         state = state + problem.dt * inputs[-1] + (step == 50) * np.array([0.5, -0.3])
         states.append(state)
-    assert verify.judge(problem, np.array(states), np.array(inputs)).solved
+    assert judge.judge(problem, np.array(states), np.array(inputs)).solved
 
 
 def test_the_policy_runs_on_batches_and_from_its_file_without_jax(paper_b, tmp_path):
@@ -136,7 +141,8 @@ def test_adaptation_recovers_from_poor_funnels():
 
 def test_a_run_to_start_from_is_kept_or_bettered(solved_example):
     run = solved_example("paper-b").run
-    solution = learn(example("paper-b"), rollouts=25, start_from=run)
+    problem = example("paper-b")
+    solution = drive(problem, partial(GuidedPI2, problem, 0, rollouts=25, start_from=[run]), 0)
     assert solution.solved
     assert solution.cost < 1.01 * run.cost
 

@@ -6,9 +6,9 @@ import pytest
 
 import stlguide
 from stlguide import InputError, check, parse
-from stlguide.expressions.tree import apply, number, signal
+from stlguide.expr.tree import apply, number, signal
 from stlguide.stl.printing import show
-from stlguide.vocabulary import scope_of
+from stlguide.stl.vocabulary import scope_of
 
 
 @pytest.mark.parametrize(

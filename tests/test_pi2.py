@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from stlguide import pi2
+from stlguide.guided import pi2
 
 
 @pytest.mark.parametrize("xp", [np, jnp])

@@ -8,7 +8,7 @@ import pytest
 import stlguide
 from stlguide import InputError, Problem, load, loads
 from stlguide.cli import main
-from stlguide.expressions.tree import names
+from stlguide.expr.tree import names
 
 TEXT = """
 task = "F[0,10] goal & G !rock"

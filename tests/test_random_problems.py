@@ -3,7 +3,7 @@ from random_problems import random_problem
 from stlpy_scenes import KINDS, stlpy_scene
 
 import stlguide
-from stlguide.verify import replay
+from stlguide.evaluate.judge import replay
 
 
 def test_a_random_problem_is_solved_by_its_witness_and_fixed_by_its_seed():

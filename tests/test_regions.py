@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from stlguide import InputError, ball, box, polygon
-from stlguide.expressions.tape import Tape
-from stlguide.expressions.tree import signal
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import signal
 from stlguide.stl.predicates import margin_of
 
 

@@ -7,10 +7,10 @@ from PIL import Image
 from random_problems import random_problem
 
 import stlguide
+from stlguide.evaluate.judge import judge, replay
 from stlguide.report.record import record_of
 from stlguide.report.scene import planes_of
 from stlguide.report.svg import thinned
-from stlguide.verify import judge, replay
 
 T = np.linspace(0, 4, 41)
 LINE = {"x": T, "y": T / 2, "z": T / 4}

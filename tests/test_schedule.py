@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from stlguide.expressions.tape import Tape
-from stlguide.expressions.tree import apply, signal
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import apply, signal
 from stlguide.stl.normal import normalise
 from stlguide.stl.progression import remainder
 from stlguide.stl.robustness import evaluate

@@ -11,7 +11,7 @@ import pytest
 from conftest import EXAMPLES
 
 import stlguide
-from stlguide.verify import replay
+from stlguide.evaluate.judge import replay
 
 BEST = json.loads((Path(__file__).parents[1] / "benchmarks" / "best.json").read_text())
 ENERGY = "ux^2 + uy^2"

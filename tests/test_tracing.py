@@ -9,7 +9,7 @@ from jax.scipy.linalg import cho_factor, cho_solve
 
 import stlguide
 from stlguide import InputError
-from stlguide.expressions.tape import Tape
+from stlguide.expr.tape import Tape
 from stlguide.stl.predicates import margin_of
 
 RNG = np.random.default_rng(0)

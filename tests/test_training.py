@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,9 +8,10 @@ from conftest import EXAMPLES
 
 import stlguide
 from stlguide.cli import main
-from stlguide.offline import examples
-from stlguide.offline.recipe import NAMED, Recipe
-from stlguide.synthesis.online import learn
+from stlguide.guided.training import examples
+from stlguide.guided.training.recipe import NAMED, Recipe
+
+learn = partial(stlguide.solve, method="pi2")
 
 RANGES = {"x": (0, 5), "y": (0, 4)}
 SMALL = Recipe(examples=256, imitation_steps=300, tuning_steps=200)

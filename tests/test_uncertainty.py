@@ -7,8 +7,8 @@ import small
 from scipy.stats import binom
 
 import stlguide
-from stlguide.controllers.tracking import track
-from stlguide.synthesis.uncertainty.estimate import Estimate
+from stlguide.control.tracking import track
+from stlguide.evaluate.estimate import Estimate
 
 NOISY = small.TEXT + "[uncertainty]\nnoise = { x = 0.08, y = 0.08 }\nstart = { y = 0.1 }\n"
 # With no feedback x(1) is normal, and each source adds 0.01 to its variance.
@@ -95,7 +95,7 @@ def test_too_much_noise_is_not_solved():
 
 def test_a_time_limit_still_reports_fresh_runs():
     solution = stlguide.solve(stlguide.loads(NOISY), time_limit=0)
-    assert solution.stopped == "time limit" and solution.details["runs"] == 10_000
+    assert solution.stopped == "time limit" and 0 < solution.details["runs"] <= 10_000
 
 
 def test_a_probability_too_high_to_show_is_refused():

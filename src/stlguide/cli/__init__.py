@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from stlguide.errors import InputError, unknown
+from stlguide.runtime.errors import InputError, unknown
 
 COMMANDS = {
     "solve": "find a verified controller for a problem file",

@@ -11,10 +11,10 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
-from stlguide.errors import InputError
+from stlguide.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from stlguide.files.check import Check
+    from stlguide.io.check import Check
 
 _STATUS = {"satisfied": 0, "violated": 1, "inconclusive": 3}
 _MOST_PARTS = 40
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stlguide.files.check import check
+    from stlguide.io.check import check
 
     task, definitions = _task_and_definitions(args.task, args.problem)
     if args.report:
@@ -70,7 +70,7 @@ def _task_and_definitions(text: str | None, path: str | None) -> tuple[Any, Any]
         text, path = None, text
     task, definitions = None, None
     if path is not None:
-        from stlguide.files.problem import load_task
+        from stlguide.io.problem import load_task
 
         task, definitions = load_task(path)
     if text is None and task is None:
@@ -79,7 +79,7 @@ def _task_and_definitions(text: str | None, path: str | None) -> tuple[Any, Any]
 
 
 def _check_report_path(args: argparse.Namespace) -> None:
-    from stlguide.atomic import check_writable
+    from stlguide.runtime.atomic import check_writable
 
     for given in filter(None, [args.trace, args.problem, args.task]):
         if os.path.realpath(args.report) == os.path.realpath(given):
@@ -88,7 +88,7 @@ def _check_report_path(args: argparse.Namespace) -> None:
 
 
 def _in_words(result: "Check") -> str:
-    from stlguide.files.check import show_bounds
+    from stlguide.io.check import show_bounds
     from stlguide.stl.printing import brief
 
     lines = [repr(result)]

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from stlguide.atomic import write_atomically
-from stlguide.errors import InputError, unknown
+from stlguide.runtime.atomic import write_atomically
+from stlguide.runtime.errors import InputError, unknown
 
 _FOLDER = Path(__file__).parent.parent / "examples"
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from stlguide.errors import InputError
+from stlguide.runtime.errors import InputError
 
 
 def at_least(least: int, kind: type) -> Callable[[str], Any]:

@@ -6,10 +6,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from stlguide.adapters.model import ModelPlant
-from stlguide.errors import InputError, located, unknown
-from stlguide.files.problem import load
-from stlguide.problem import Problem
+from stlguide.io.problem import load
+from stlguide.problem.problem import Problem
+from stlguide.runtime.errors import InputError, located, unknown
+from stlguide.synthesis.plants.adapters.model import ModelPlant
 from stlguide.synthesis.plants.trials import Plant, fitted
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stlguide.cli.options import at_least, override
-from stlguide.errors import InputError
+from stlguide.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from stlguide.controllers.controller import Controller
-    from stlguide.problem import Problem
-    from stlguide.verify import Run
+    from stlguide.control.controller import Controller
+    from stlguide.evaluate.judge import Run
+    from stlguide.problem.problem import Problem
 
 _RUNS = 10_000
 
@@ -42,11 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stlguide.atomic import check_writable, write_atomically
-    from stlguide.controllers.loading import load_controller
-    from stlguide.files import results
-    from stlguide.files.problem import load
-    from stlguide.solution import Solution
+    from stlguide.control.loading import load_controller
+    from stlguide.io import results
+    from stlguide.io.problem import load
+    from stlguide.runtime.atomic import check_writable, write_atomically
 
     changes: dict[str, Any] = dict(map(override, args.set))
     changes |= {f"start.{state}": value for state, value in map(override, args.start)}
@@ -68,8 +67,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         raise InputError("--runs needs --noise or an [uncertainty] table, and no --plant")
     if args.out:
-        replayed = Solution(problem, first, policy, "replay", args.seed, 1, 0.0)
-        write_atomically(args.out, results.trajectory_csv(replayed))
+        write_atomically(args.out, results.trajectory_csv(problem, first))
     print(json.dumps(results.plain({"format": 1, **summary})) if args.json else words)
     return 0 if summary["solved"] else 1
 
@@ -93,9 +91,9 @@ def _once(
     args: argparse.Namespace, problem: "Problem", policy: "Controller", noise: dict[str, float]
 ) -> tuple["Run", dict[str, Any], str]:
     from stlguide.cli.plant import load_plant
+    from stlguide.evaluate.judge import signals_of
     from stlguide.stl.explain import explain
     from stlguide.synthesis.simulation import simulate
-    from stlguide.verify import signals_of
 
     plant = load_plant(args.plant, problem, noise) if args.plant else None
     done = simulate(problem, policy, plant=plant, seed=args.seed)
@@ -111,7 +109,7 @@ def _once(
 def _many(
     args: argparse.Namespace, problem: "Problem", policy: "Controller"
 ) -> tuple["Run", dict[str, Any], str]:
-    from stlguide.synthesis.uncertainty.estimate import estimate_success
+    from stlguide.evaluate.estimate import estimate_success
 
     assert problem.uncertainty
     runs, required = args.runs or _RUNS, problem.uncertainty.probability

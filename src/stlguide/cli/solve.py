@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from stlguide.cli.options import at_least, override
 from stlguide.cli.progress import progress_bar
 from stlguide.cli.workers import add_worker_arguments
-from stlguide.errors import InputError
+from stlguide.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from stlguide.problem import Problem
+    from stlguide.problem.problem import Problem
     from stlguide.report.record import Record
-    from stlguide.solution import Progress
+    from stlguide.runtime.budget import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stlguide.files import results
-    from stlguide.files.problem import load
+    from stlguide.io import results
+    from stlguide.io.problem import load
     from stlguide.report import picture
     from stlguide.report.record import record_of
     from stlguide.synthesis.solve import solve
@@ -84,14 +84,14 @@ def _options(args: argparse.Namespace, problem: "Problem", folder: Path, stack: 
     options = {name: getattr(args, name) for name in plain if getattr(args, name) is not None}
     if args.plant:
         from stlguide.cli.plant import load_plant
-        from stlguide.executors import open_executor
+        from stlguide.runtime.executors import open_executor
 
         options["plant"], options["journal"] = load_plant(args.plant, problem), folder / "trials"
         options["executor"] = stack.enter_context(open_executor(args.workers, args.scheduler))
     elif args.workers != 1 or args.scheduler:
         raise InputError("--workers and --scheduler share out a plant's trials: they need --plant")
     elif args.method == "pi2" or args.guide or args.rollouts or args.settings:
-        from stlguide.rollout import use_compile_cache
+        from stlguide.evaluate.device import use_compile_cache
 
         use_compile_cache()
     return options

@@ -14,7 +14,7 @@ from typing import Any
 from stlguide.cli.options import at_least, override
 from stlguide.cli.progress import progress_bar
 from stlguide.cli.workers import add_worker_arguments
-from stlguide.errors import InputError, located
+from stlguide.runtime.errors import InputError, located
 
 MOST_CASES = 100_000
 _NUMBER = r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*"
@@ -41,8 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stlguide.executors import open_executor
-    from stlguide.files.sweep import Sweep
+    from stlguide.io.sweep import Sweep
+    from stlguide.runtime.executors import open_executor
 
     axes: dict[str, list[Any]] = {}
     for key, text in map(override, args.vary):

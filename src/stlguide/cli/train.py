@@ -8,7 +8,7 @@ import sys
 
 from stlguide.cli.progress import progress_bar
 from stlguide.cli.workers import add_worker_arguments
-from stlguide.errors import InputError
+from stlguide.runtime.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,15 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pathlib import Path
 
-    from stlguide.executors import open_executor
-    from stlguide.files.problem import load
+    from stlguide.io.problem import load
+    from stlguide.runtime.executors import open_executor
 
     ranges, problem = _ranges(args.range), load(args.problem)
     if Path(args.out).resolve() == Path(args.problem).resolve():
         raise InputError("--out is the problem file itself, which the guide would overwrite")
 
-    from stlguide.offline.train import train
-    from stlguide.rollout import use_compile_cache
+    from stlguide.evaluate.device import use_compile_cache
+    from stlguide.guided.training.train import train
 
     use_compile_cache()
     try:

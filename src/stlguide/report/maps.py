@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.expressions.tree import TIME
+from stlguide.expr.tree import TIME
 from stlguide.report.record import Record
 from stlguide.report.scene import Plane, Region, planes_of
 from stlguide.report.svg import BAD, GOOD, GRID, LETTER, SERIES, Panel, safe, tag, text

@@ -6,11 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from stlguide.atomic import write_atomically
 from stlguide.report import charts, maps
 from stlguide.report.picture import colour_of
 from stlguide.report.record import Record, record_of
 from stlguide.report.svg import Panel, safe, tag
+from stlguide.runtime.atomic import write_atomically
 from stlguide.stl.printing import brief
 
 FORMAT = 1

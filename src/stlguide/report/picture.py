@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.atomic import check_writable, write_atomically
-from stlguide.errors import InputError
 from stlguide.report import charts, maps
 from stlguide.report.record import Record, record_of
 from stlguide.report.svg import BAD, GOOD, LETTER, MUTED, NEUTRAL, Panel, document, fitted, text
+from stlguide.runtime.atomic import check_writable, write_atomically
+from stlguide.runtime.errors import InputError
 from stlguide.stl.printing import brief
 
 PICTURES, ANIMATIONS = (".svg", ".png"), (".gif",)

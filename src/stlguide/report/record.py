@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.expressions.tape import Tape
-from stlguide.expressions.tree import TIME, Expr
-from stlguide.problem import Problem
-from stlguide.solution import Progress, Solution
+from stlguide.evaluate.judge import signals_of
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import TIME, Expr
+from stlguide.problem.problem import Problem
+from stlguide.runtime.budget import Progress
 from stlguide.stl.explain import Explanation, explain
 from stlguide.stl.normal import NormalForm, normalise
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Formula
-from stlguide.verify import signals_of
+from stlguide.synthesis.solution import Solution
 
 _MOST_FRAMES = 240
 

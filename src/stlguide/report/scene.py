@@ -8,8 +8,8 @@ from itertools import product
 
 import numpy as np
 
-from stlguide.expressions.tape import Tape
-from stlguide.expressions.tree import TIME, Expr, names, signal, substitute
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import TIME, Expr, names, signal, substitute
 from stlguide.report import outlines
 from stlguide.report.record import Record
 from stlguide.report.svg import Panel, span

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.expressions.tree import TIME, names, signal
+from stlguide.expr.tree import TIME, names, signal
 from stlguide.stl import tree
 from stlguide.stl.normal import normalise
 from stlguide.stl.printing import brief

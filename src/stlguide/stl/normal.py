@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from stlguide.expressions.tree import Expr, apply
+from stlguide.expr.tree import Expr, apply
 from stlguide.stl import tree
 from stlguide.stl.predicates import margin_of, split_kinks
 from stlguide.stl.tree import Formula, Window

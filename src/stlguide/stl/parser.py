@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from stlguide.errors import InputError, unknown
-from stlguide.expressions.tape import lower
-from stlguide.expressions.tree import FUNCTIONS, TIME, Expr, apply, number, signal
+from stlguide.expr.tape import lower
+from stlguide.expr.tree import FUNCTIONS, TIME, Expr, apply, number, signal
+from stlguide.runtime.errors import InputError, unknown
 from stlguide.stl import tree
-from stlguide.stl.size import DEEPEST, TOO_DEEP, Sizes
+from stlguide.stl.size import DEEPEST, TOO_DEEP, SizeCheck
 from stlguide.stl.tokens import INFIX_WORDS, PREFIX_WORDS, Token, keyword, marked, tokenise
 from stlguide.stl.tree import Formula, Window
 
@@ -38,7 +38,7 @@ class Scope:
     definitions: Mapping[str, Value] = field(default_factory=dict)
     helpers: Mapping[str, Callable[..., Formula]] = field(default_factory=dict)
     strict: bool = True
-    sizes: Sizes = field(default_factory=Sizes)
+    sizes: SizeCheck = field(default_factory=SizeCheck)
 
     def __contains__(self, name: object) -> bool:
         return name in self.signals or name in self.definitions

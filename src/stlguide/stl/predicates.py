@@ -2,8 +2,8 @@
 
 import math
 
-from stlguide.expressions.tape import fold
-from stlguide.expressions.tree import Expr, apply, nodes, number
+from stlguide.expr.tape import fold
+from stlguide.expr.tree import Expr, apply, nodes, number
 from stlguide.stl.tree import And, Comparison, Constant, Formula, Implies, Named, Not, Or
 
 # Adding two minima multiplies their pieces. Past this many, an expression keeps its kinks inside.

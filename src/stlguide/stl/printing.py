@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 
-from stlguide.expressions.tree import Expr
+from stlguide.expr.tree import Expr
 from stlguide.stl import tree
 from stlguide.stl.parser import BINDING, PREFIX, SIGN
 from stlguide.stl.tokens import CONSTANT_WORDS, INFIX_WORDS, NAME, PREFIX_WORDS, keyword

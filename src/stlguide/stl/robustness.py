@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stlguide.expressions.tape import Tape, array_functions
-from stlguide.expressions.tree import TIME, Expr, names
+from stlguide.expr.tape import Tape, array_functions
+from stlguide.expr.tree import TIME, Expr, names
 from stlguide.stl import tree
 from stlguide.stl.folds import Array, namespace
 from stlguide.stl.timeline import Timeline, as_timeline

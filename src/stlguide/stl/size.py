@@ -1,7 +1,7 @@
 """Limits on the size and nesting of formulas, counted with every definition written out."""
 
-from stlguide.errors import InputError
-from stlguide.expressions.tree import Expr
+from stlguide.expr.tree import Expr
+from stlguide.runtime.errors import InputError
 from stlguide.stl.tree import Formula
 
 DEEPEST = 100
@@ -10,7 +10,7 @@ MOST_TERMS = 1_000_000
 TOO_DEEP = f"nested too deeply: the limit is {DEEPEST} levels"
 
 
-class Sizes:
+class SizeCheck:
     """Measures each shared part once, so an exponential blow-up is refused in linear time."""
 
     def __init__(self) -> None:

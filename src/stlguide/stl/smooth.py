@@ -9,7 +9,7 @@ from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Window
 
 
-class Smooth(Robustness):
+class SmoothRobustness(Robustness):
     """max(a, b) becomes log(exp(k a) + exp(k b)) / k, with k the `sharpness`.
 
     That is at most log(n) / k above the maximum of n values. Each sample enters a window once, by

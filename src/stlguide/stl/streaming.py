@@ -14,8 +14,8 @@ from functools import reduce
 
 import numpy as np
 
-from stlguide.expressions.tape import Tape
-from stlguide.expressions.tree import names
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import names
 from stlguide.stl import tree
 from stlguide.stl.robustness import at_zero, over_window
 from stlguide.stl.timeline import Timeline

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from typing import NamedTuple
 
-from stlguide.errors import InputError
+from stlguide.runtime.errors import InputError
 
 LONGEST_TEXT = 200_000
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from stlguide.errors import InputError
-from stlguide.expressions.tree import Expr
+from stlguide.expr.tree import Expr
+from stlguide.runtime.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""From a problem to a verified controller."""
+"""One driver from a problem to a `Solution`, and the methods that run under it."""

@@ -6,10 +6,10 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from stlguide.errors import located
-from stlguide.executors import run_jobs
-from stlguide.problem import Problem
-from stlguide.solution import Solution
+from stlguide.problem.problem import Problem
+from stlguide.runtime.errors import located
+from stlguide.runtime.executors import run_jobs
+from stlguide.synthesis.solution import Solution
 from stlguide.synthesis.solve import solve
 
 

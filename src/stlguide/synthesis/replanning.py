@@ -1,23 +1,28 @@
 """Changing the plan, or the task, while the system runs."""
 
-import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stlguide.controllers.tracking import track
-from stlguide.errors import InputError
-from stlguide.expressions.tape import tape_of
-from stlguide.expressions.tree import TIME, Expr, signal, substitute
-from stlguide.problem import Cost, Problem
-from stlguide.solution import Solution
+from stlguide.control.tracking import TrackingController, track
+from stlguide.evaluate.judge import judge
+from stlguide.expr.tape import tape_of
+from stlguide.expr.tree import TIME, Expr, signal, substitute
+from stlguide.planning.planner import Planner
+from stlguide.problem.problem import Cost, Problem
+from stlguide.runtime.budget import Budget
+from stlguide.runtime.errors import InputError
 from stlguide.stl.normal import normalise
 from stlguide.stl.predicates import margin_of
 from stlguide.stl.progression import remainder
 from stlguide.stl.tree import Comparison, Formula, transformed
-from stlguide.synthesis.planner import Planner
-from stlguide.verify import judge
+from stlguide.synthesis.driver import Method, drive
+from stlguide.synthesis.search import Search
+from stlguide.synthesis.solution import Outcome, Solution
+
+_ON_THE_MODEL = "judged on the model that the trials corrected; it has not been run on the plant"
 
 
 def replan(
@@ -34,36 +39,90 @@ def replan(
     A new `task` is read from time 0 like the old one, so what the past has met counts, and what it
     has broken stays broken: the rest is then still planned, but the result is not solved. It
     covers the whole horizon, with the past as it was given.
-    """
-    began, problem = time.perf_counter(), solution.problem
-    states, inputs = _checked(problem, states, inputs)
-    now = len(inputs)
-    problem = problem.replace(
-        start=states[0], task=problem.task if task is None else task, funnels=()
-    )
-    planner = Planner(_ahead(problem, states, inputs), seed, time_limit=time_limit)
-    warm = np.vstack([states[-1], solution.states[now + 1 :]]), solution.inputs[now:]
-    future = planner.continue_from(*warm, nearby=task is None)
 
-    states, inputs = np.vstack([states, future.states[1:]]), np.vstack([inputs, future.inputs])
-    run, policy = judge(problem, states, inputs), track(problem, states, inputs)
-    return Solution(
-        problem,
-        run,
-        policy,
-        "replan",
-        seed,
-        planner.meter.polished,
-        time.perf_counter() - began,
-        tuple(planner.history),
-        stopped=planner.stopped,
+    What `solution` allowed for still counts: its uncertainty, or what it learned of a plant.
+    """
+    if not isinstance(solution, Solution):
+        raise InputError(f"expected the Solution to replan, not {type(solution).__name__}")
+    past = _checked(solution.problem, states, inputs)
+    problem = solution.problem.replace(
+        start=past[0][0], task=solution.problem.task if task is None else task, funnels=()
     )
+    method = partial(_Replanning, problem, seed, solution, *past, task is None)
+    return drive(problem, method, seed, time_limit)
+
+
+class _Replanning:
+    """Solves what is left of the problem as `solution` was solved, and puts the past before it."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int,
+        solution: Solution,
+        states: np.ndarray,
+        inputs: np.ndarray,
+        nearby: bool,
+        budget: Budget,
+    ) -> None:
+        self._model, self._past, now = solution.model, (states, inputs), len(inputs)
+        if self._model:
+            problem = problem.replace(system=self._model.system, uncertainty=None)
+        self._problem, ahead = problem, _ahead(problem, states, inputs)
+        near = np.vstack([states[-1], solution.states[now + 1 :]]), solution.inputs[now:]
+        self._future: Method
+        if ahead.uncertainty:
+            from stlguide.synthesis.uncertainty.solve import UnderUncertainty
+
+            self._future = UnderUncertainty(ahead, seed, budget, near if nearby else None)
+        else:
+            margin = self._model.margin if self._model else 0.0
+            self._future = _Continuation(
+                Planner(ahead, seed, budget, extra_margin=margin), near, nearby
+            )
+        self.reserve = self._future.reserve
+
+    def run(self) -> None:
+        self._future.run()
+
+    def conclude(self) -> Outcome:
+        problem, future, now = self._problem, self._future.conclude(), len(self._past[1])
+        states = np.vstack([self._past[0], future.run.states[1:]])
+        inputs = np.vstack([self._past[1], future.run.inputs])
+        run, policy = judge(problem, states, inputs), track(problem, states, inputs)
+        if run.solved:  # the future may still lack its probability
+            run = replace(run, faults=future.run.faults)
+        assert isinstance(future.policy, TrackingController)
+        policy = replace(policy, gains=np.concatenate([policy.gains[:now], future.policy.gains]))
+        advice = (*future.advice, *[_ON_THE_MODEL] * bool(self._model))
+        return replace(
+            future, run=run, policy=policy, method="replan", advice=advice, model=self._model
+        )
+
+
+@dataclass
+class _Continuation:
+    planner: Planner
+    near: tuple[np.ndarray, np.ndarray]
+    nearby: bool
+    reserve: float = Search.reserve
+
+    def run(self) -> None:
+        self.planner.continue_from(*self.near, nearby=self.nearby)
+
+    def conclude(self) -> Outcome:
+        run = self.planner.conclude()
+        policy = track(self.planner.problem, run.states, run.inputs)
+        return Outcome(run=run, policy=policy, method="auto")
 
 
 def _checked(
     problem: Problem, states: ArrayLike, inputs: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray]:
-    states, inputs = np.atleast_2d(np.asarray(states, float)), np.asarray(inputs, float)
+    try:
+        states, inputs = np.atleast_2d(np.asarray(states, float)), np.asarray(inputs, float)
+    except (TypeError, ValueError):
+        raise InputError("the states and inputs so far must be arrays of numbers") from None
     now, width = len(states) - 1, len(problem.system.inputs)
     if states.shape[1:] != (len(problem.start),) or inputs.size != now * width:
         raise InputError(
@@ -113,6 +172,9 @@ def _ahead(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Problem:
         ]
         running, final = shifted(cost.running, cost.final)
         cost = Cost(running, final, tuple(due))
+    if uncertainty := problem.uncertainty:  # the present state is known
+        equations, known = shifted(*uncertainty.equations), (0.0,) * len(system.states)
+        uncertainty = replace(uncertainty, equations=equations, start=known)
     system = replace(
         system, equations=shifted(*system.equations), limits=tuple(map(on_new_clock, system.limits))
     )
@@ -123,6 +185,6 @@ def _ahead(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Problem:
         task=on_new_clock(task),
         cost=cost,
         horizon=(problem.steps - now) * problem.dt,
-        uncertainty=None,
+        uncertainty=uncertainty,
         definitions={},
     )

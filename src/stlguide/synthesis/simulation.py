@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from stlguide.adapters.model import ModelPlant
-from stlguide.controllers.controller import Controller
-from stlguide.problem import Problem
+from stlguide.control.controller import Controller, check_controller
+from stlguide.evaluate.judge import Run
+from stlguide.problem.problem import Problem
+from stlguide.runtime.entries import as_seed
+from stlguide.synthesis.plants.adapters.model import ModelPlant
 from stlguide.synthesis.plants.trials import Plant, fitted, run_trial
-from stlguide.verify import Run
 
 
 def simulate(
     problem: Problem, policy: Controller, *, plant: Plant | None = None, seed: int = 0
 ) -> Run:
     """One judged run of `policy`, on `plant` or else on the model with its uncertainty."""
-    policy.signature.check(problem)
-    random = np.random.default_rng(seed)
+    check_controller(problem, policy)
+    random = np.random.default_rng(as_seed(seed))
     if plant is None:
         plant = ModelPlant(problem)
         if problem.uncertainty:

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from stlguide.controllers.gains import input_scales, linearise
-from stlguide.controllers.tracking import TrackingController, track
-from stlguide.expressions.tape import Tape
-from stlguide.problem import Problem
+from stlguide.control.gains import input_scales, linearise
+from stlguide.control.tracking import TrackingController, track
+from stlguide.evaluate.judge import Run, judge, signals_of, step_tape
+from stlguide.expr.tape import Tape
+from stlguide.problem.problem import Problem
 from stlguide.stl.robustness import lower_bound
 from stlguide.synthesis.plants.residual import Residual
-from stlguide.verify import Run, judge, signals_of, step_tape
 
 _WRONG_GAIN = 0.1
-_WOBBLE = 0.05  # of each input's scale
-_WOBBLE_KNOTS = 16
+_EXCITATION = 0.05  # of each input's scale
+_EXCITATION_KNOTS = 16
 _NOISY_RUNS = 200
 _NOISE_SAFETY = 1.2  # noise blurs the learned model too
 _CONVERGED = 1e-5
@@ -43,7 +43,7 @@ class Forecast:
         pushes = noise[random.integers(len(noise), size=(_NOISY_RUNS, self._problem.steps))]
         return _NOISE_SAFETY * float(np.quantile(self._lost(self._policy, pushes), 0.99))
 
-    def wobbling(
+    def excited(
         self, spare: float, random: np.random.Generator
     ) -> tuple[TrackingController, float]:
         """The tracking policy with a smooth random input that may use up `spare` clearance.
@@ -53,13 +53,13 @@ class Forecast:
         policy, steps = self._policy, self._problem.steps
         if not spare:
             return policy, self._planned
-        knots = np.linspace(0, steps, _WOBBLE_KNOTS)
-        values = random.standard_normal((policy.inputs.shape[1], _WOBBLE_KNOTS))
-        wobble = np.array([np.interp(np.arange(steps), knots, row) for row in values]).T
-        wobble *= _WOBBLE * input_scales(self._problem.system, policy.inputs)
+        knots = np.linspace(0, steps, _EXCITATION_KNOTS)
+        values = random.standard_normal((policy.inputs.shape[1], _EXCITATION_KNOTS))
+        excitation = np.array([np.interp(np.arange(steps), knots, row) for row in values]).T
+        excitation *= _EXCITATION * input_scales(self._problem.system, policy.inputs)
         calm = np.zeros((1, *policy.states[1:].shape))
-        (lost,) = self._lost(replace(policy, inputs=policy.inputs + wobble), calm)
-        policy = replace(policy, inputs=policy.inputs + wobble * spare / max(lost, spare))
+        (lost,) = self._lost(replace(policy, inputs=policy.inputs + excitation), calm)
+        policy = replace(policy, inputs=policy.inputs + excitation * spare / max(lost, spare))
         return policy, float(self._clearance(*self._runs(policy, calm))[0])
 
     def error(self, expected: float, run: Run) -> float:

@@ -1,8 +1,6 @@
 """Running trials, each saved as it ends so that none is ever run twice."""
 
-import hashlib
 import inspect
-import json
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -14,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.atomic import check_writable, write_atomically
-from stlguide.controllers.controller import Controller
-from stlguide.controllers.loading import restore
-from stlguide.controllers.storage import encode, read
-from stlguide.errors import located
-from stlguide.executors import run_jobs
-from stlguide.expressions.tree import to_rows
-from stlguide.problem import Problem
+from stlguide.control.controller import Controller
+from stlguide.control.loading import restore
+from stlguide.control.storage import encode, read
+from stlguide.expr.tree import to_rows
+from stlguide.problem.problem import Problem
+from stlguide.runtime.atomic import check_writable, write_atomically
+from stlguide.runtime.errors import located
+from stlguide.runtime.executors import run_jobs
+from stlguide.runtime.fingerprint import digest
 from stlguide.stl.predicates import margin_of
 from stlguide.stl.tree import Temporal, margins, subformulas
 from stlguide.synthesis.plants.trials import Plant, Trial, run_trial
@@ -104,10 +103,6 @@ class Journal:
 
 def _run_job(problem: Problem, plant: Plant, job: tuple[Controller, int]) -> Trial:
     return run_trial(problem, plant, *job)
-
-
-def digest(description: Any) -> str:
-    return hashlib.sha256(json.dumps(description).encode()).hexdigest()[:12]
 
 
 def _describe(problem: Problem) -> list[Any]:

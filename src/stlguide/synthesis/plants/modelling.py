@@ -6,20 +6,24 @@ from functools import partial
 
 import numpy as np
 
-from stlguide.problem import Problem
-from stlguide.synthesis.planner import Planner, plan, refine
+from stlguide.control.controller import Controller
+from stlguide.control.tracking import track
+from stlguide.evaluate.judge import Run, rank
+from stlguide.planning.planner import Planner
+from stlguide.problem.problem import Problem
+from stlguide.runtime.budget import Budget
+from stlguide.synthesis.plants.coverage import is_uncovered, other_routes
 from stlguide.synthesis.plants.forecast import Forecast, attainable
-from stlguide.synthesis.plants.ground import on_new_ground, other_routes
 from stlguide.synthesis.plants.journal import Journal
 from stlguide.synthesis.plants.residual import Residual, learn
 from stlguide.synthesis.plants.trials import Trial
-from stlguide.verify import Run, rank
+from stlguide.synthesis.solution import LearnedModel
 
 _LEAST_MARGIN = 1e-7
 _SETTLED = 1e-3  # a forecast gain below this share of the objective is not worth a trial
 # Another route is tried if its forecast is within this share of the best, or within the share by
 # which the model misjudged the cost, if that is less.
-_MOST_DOUBT = 0.3
+_MOST_LEEWAY = 0.3
 _ROUTES, _MOST_DETOURS = 4, 3
 _SURPRISE = 0.1  # a result this share off its forecast calls for a new search over routes
 _TRIALS_TO_SETTLE = 6
@@ -29,17 +33,16 @@ _FAILURES_FORESEEN = 3  # after so many failures that the model foretold, the ta
 class ModelLearner:
     """Each plan keeps an extra margin that follows how wrong the last forecast was."""
 
-    def __init__(self, problem: Problem, journal: Journal, seed: int) -> None:
+    def __init__(self, problem: Problem, journal: Journal, seed: int, budget: Budget) -> None:
         self._problem, self._journal, self._seed = problem, journal, seed
         self._rank = partial(rank, problem)
         self._residual: Residual | None = None
-        self._best = self._nominal = _finite(problem, plan(problem, seed))
+        self._budget, self._first = budget, Planner(problem, seed, budget.part())
         # Plans along other routes, each with how much worse than the best it looked.
         self._rivals: list[tuple[float, Run]] = []
         self._model_rivals: list[tuple[float, Run]] | None = None
         self._as_forecast = False  # whether the last trial turned out as planned
-        self._caution = Forecast(problem, self._best).margin_for_wrong_gains()
-        self._margin, self._noise_margin = self._caution, 0.0
+        self._margin = self._noise_margin = 0.0
         self._kept: list[float] = []  # the extra margin of each trial
         self._detour_trials: list[Trial] = []
         self._searches = self._foreseen = 0
@@ -48,9 +51,11 @@ class ModelLearner:
     def hopeless(self) -> bool:
         return self._foreseen >= _FAILURES_FORESEEN
 
-    def work(self, budget: int) -> Iterator[None]:
-        """Run trials, yielding after each, until they settle or `budget` are done."""
-        while (left := budget - len(self._journal.trials)) and not self.hopeless:
+    def work(self, trials: int) -> Iterator[None]:
+        """Run trials, yielding after each, until they settle or all `trials` are done."""
+        self._best = self._nominal = _finite(self._problem, self._first.search())
+        self._margin = self._caution = Forecast(self._problem, self._best).margin_for_wrong_gains()
+        while (left := trials - len(self._journal.trials)) and not self.hopeless:
             random = np.random.default_rng([self._seed, len(self._journal.trials)])
             tried, margin = self._best, self._margin = self._refined(self._best, self._margin)
             if left > _TRIALS_TO_SETTLE and (detour := self._detour()):
@@ -65,9 +70,9 @@ class ModelLearner:
 
             forecast = Forecast(self._problem, tried, self._residual)
             unfamiliar = self._new(tried)
-            # A wobble reveals the residual's slopes, which the optimum depends on.
+            # An excitation reveals the residual's slopes, which the optimum depends on.
             spare = max(margin - self._noise_margin, 0.0) / 2
-            policy, expected = forecast.wobbling(spare * bool(self._residual and left > 1), random)
+            policy, expected = forecast.excited(spare * bool(self._residual and left > 1), random)
             self._kept.append(margin)
             (trial,) = self._journal.run([policy])
             if tried is not self._best:
@@ -81,6 +86,14 @@ class ModelLearner:
                 self._as_forecast = trial.run.solved and surprise < _SETTLED
                 if self._residual and (unfamiliar or surprise > _SURPRISE or not tried.solved):
                     self._search()
+
+    def untried(self) -> tuple[Run, Controller]:
+        """What there is before any trial: the plan on the uncorrected model."""
+        run = self._first.conclude()
+        return run, track(self._problem, run.states, run.inputs)
+
+    def model(self) -> LearnedModel | None:
+        return None
 
     def eligible(self) -> list[Trial]:
         """The trials whose success, if any, was not luck with a noisy plant."""
@@ -109,7 +122,10 @@ class ModelLearner:
         """The plan under the latest model with as much of `margin` as fits; and that margin."""
         problem, runs = self._problem, []
         for kept in sorted({max(share * margin, _LEAST_MARGIN) for share in (1, 0.1)})[::-1]:
-            run = refine(problem, before.states, before.inputs, self._residual, kept)
+            planner = Planner(
+                problem, 0, self._budget.part(), correction=self._residual, extra_margin=kept
+            )
+            run = planner.refine(before.states, before.inputs)
             runs.append(run := attainable(problem, run, self._residual))
             if run.solved:
                 return run, min(kept, max(run.robustness - problem.min_robustness, 0.1 * kept))
@@ -120,10 +136,10 @@ class ModelLearner:
         """Find the best route under the latest model, which may not be the one followed so far."""
         problem, self._searches = self._problem, self._searches + 1
         seed = self._seed + self._searches
-        planner = Planner(problem, seed, correction=self._residual, extra_margin=self._margin)
+        planner = Planner(
+            problem, seed, self._budget.part(), correction=self._residual, extra_margin=self._margin
+        )
         found = [planner.search()] if thorough else planner.routes(_ROUTES)
-        if planner.stopped:
-            raise KeyboardInterrupt
         found = [attainable(problem, run, self._residual) for run in found]
         starts = [self._best]
         record = min((trial.run for trial in self._journal.trials), key=self._rank)
@@ -146,14 +162,14 @@ class ModelLearner:
             return None
         value = self._value(self._best)
         values = [value, self._value(self._nominal), self._value(self._journal.trials[0].run)]
-        doubt = min(max(values) - min(values), _MOST_DOUBT * abs(value))
-        if self._model_rivals is None and doubt > 10 * _SETTLED * abs(value):
+        leeway = min(max(values) - min(values), _MOST_LEEWAY * abs(value))
+        if self._model_rivals is None and leeway > 10 * _SETTLED * abs(value):
             # A poor extrapolation may have hidden a route that the user's own model likes.
-            others = other_routes(self._problem, self._nominal, self._seed)
+            others = other_routes(self._problem, self._nominal, self._seed, self._budget)
             self._model_rivals = self._handicapped([self._nominal, *others])
         for rivals in (self._rivals, self._model_rivals or []):
             for place, (handicap, rival) in enumerate(rivals):
-                if handicap < doubt and self._new(rival):
+                if handicap < leeway and self._new(rival):
                     return rivals.pop(place)[1]
         return None
 
@@ -162,7 +178,7 @@ class ModelLearner:
         return [(self._value(run) - self._value(solved[0]), run) for run in solved]
 
     def _new(self, run: Run) -> bool:
-        return on_new_ground(self._problem, run, self._journal.trials)
+        return is_uncovered(self._problem, run, self._journal.trials)
 
     def _successes(self) -> list[float]:
         solved = [trial.run for trial in self.eligible() if trial.run.solved and not trial.outdated]

@@ -60,20 +60,20 @@ def fit(
     points: np.ndarray,
     targets: np.ndarray,
     relevances: list[np.ndarray],
-    doubt: float,
+    noise_floor: float,
     earlier: Fit | None = None,
 ) -> Fit:
     """Fit `targets` (P,) from `features` (P, F) and `points` (P, D), both of about unit size.
 
     Each of `relevances` (F + D,) is a guess of their weights, the likeliest first. Errors below
-    `doubt`, a share of the targets' size, are not chased: that keeps the fit tame off the data.
+    `noise_floor`, a share of the targets' size, are not chased, so the fit is tame off the data.
     """
     size = np.sqrt(np.mean(targets**2))
     targets, count = targets / size, features.shape[1]
     # Steps by the golden ratio spread evenly without falling in step with the trials.
     spread = np.arange(_TUNING_POINTS) * 0.6180339887 % 1
     few = np.unique((spread * len(targets)).astype(int))
-    least_noise = max(_NOISE[0], 2 * np.log(max(doubt, 1e-9)))
+    least_noise = max(_NOISE[0], 2 * np.log(max(noise_floor, 1e-9)))
     guess, *others = (np.r_[np.log(each), 0.0, max(least_noise, -6.0)] for each in relevances)
     bounds = [_LINEAR] * count + [_BEND] * points.shape[1] + [_HEIGHT, (least_noise, _NOISE[1])]
     data = (features[few], points[few], targets[few], guess)
@@ -87,8 +87,8 @@ def fit(
     stretch, height, noise = roots[count:-2], roots[-2], roots[-1]
     chosen, basis = _centres(points * stretch, tolerance=1e-3 * (noise / height) ** 2)
     design = np.c_[features * roots[:count], height * basis]
-    # Doubt, unlike noise, does not average out over more points.
-    ridge = max(noise**2, doubt**2 * len(targets) / len(few))
+    # The floor, unlike noise, does not average out over more points.
+    ridge = max(noise**2, noise_floor**2 * len(targets) / len(few))
     normal = design.T @ design + ridge * np.eye(design.shape[1])
     weights = size * cho_solve(cho_factor(normal), design.T @ targets)
     heights = height * solve_triangular(basis[chosen].T, weights[count:])

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stlguide.controllers.gains import input_scales, linearise, state_scales
-from stlguide.problem import Problem
+from stlguide.control.gains import input_scales, linearise, state_scales
+from stlguide.evaluate.judge import step_tape
+from stlguide.problem.problem import Problem
 from stlguide.synthesis.plants.regression import Fit, fit
 from stlguide.synthesis.plants.trials import Trial
-from stlguide.verify import step_tape
 
 _MOST_TRANSITIONS = 3000
 # A difference this small beside the state itself is rounding.
@@ -20,8 +20,8 @@ _ROUNDING = 1e-13
 _RELEVANCE, _RELEVANCE_OF_TIME = 0.1, 1e-4
 # The share of the residual that a fit may leave to the offsets: this at first, then half of what
 # the last fit got wrong. A close fit to a jump swings wildly, and a plan would exploit the swings.
-_MOST_DOUBT = 0.3
-_PUZZLED = 0.03  # a doubt at which a dependence on time alone is considered too
+_HIGHEST_NOISE_FLOOR = 0.3
+_PUZZLED = 0.03  # a noise floor at which a dependence on time alone is considered too
 # An actuator's lag or delay is sought as a mix of these time constants, in steps.
 _LAGS = np.array([1, 2, 3, 5, 8, 13, 21, 34])
 
@@ -128,13 +128,13 @@ def learn(problem: Problem, trials: Sequence[Trial], earlier: Residual | None) -
     if not wrong.any():
         return None
 
-    doubts = np.full(n, _MOST_DOUBT)
+    noise_floors = np.full(n, _HIGHEST_NOISE_FLOOR)
     if earlier:  # a model earns a closer fit by having predicted the newest trial
         missed = np.linalg.norm(earlier._leftover(each[-1]), axis=0)
         size = np.linalg.norm(each[-1].errors, axis=0)
-        doubts = np.minimum(doubts, 0.5 * missed / np.where(size > 0, size, 1.0))
+        noise_floors = np.minimum(noise_floors, 0.5 * missed / np.where(size > 0, size, 1.0))
     # Otherwise a plan would ride a tailwind that only a straight line through the data predicts.
-    leeway = np.where(wrong, largest, 1.0) * 0.1 / np.maximum(doubts, 1e-3)
+    leeway = np.where(wrong, largest, 1.0) * 0.1 / np.maximum(noise_floors, 1e-3)
     scale, nothing = _scales(problem, described), np.zeros((problem.steps, n))
     centre = described.mean(axis=0)
     blank = Residual(problem, centre, scale, (None,) * n, largest, leeway, nothing, nothing)
@@ -145,8 +145,10 @@ def learn(problem: Problem, trials: Sequence[Trial], earlier: Residual | None) -
     fits = list(blank.fits)
     for i in np.flatnonzero(wrong):
         own = np.c_[features, withheld[:, i] / scale[i - n]]
-        guesses = [relevance, timed] if earlier and doubts[i] > _PUZZLED else [relevance]
-        fits[i] = fit(own, points, errors[:, i], guesses, doubts[i], (earlier or blank).fits[i])
+        guesses = [relevance, timed] if earlier and noise_floors[i] > _PUZZLED else [relevance]
+        fits[i] = fit(
+            own, points, errors[:, i], guesses, noise_floors[i], (earlier or blank).fits[i]
+        )
     return _with_leftovers(replace(blank, fits=tuple(fits)), each[-2:])
 
 

@@ -1,21 +1,22 @@
 """Solving on a plant, within a budget of trials."""
 
 import math
-import time
 from concurrent.futures import Executor
-from numbers import Integral
+from dataclasses import replace
 from os import PathLike
 
 from threadpoolctl import threadpool_limits
 
-from stlguide.errors import InputError
-from stlguide.problem import Problem
-from stlguide.solution import Observer, Progress, Solution
+from stlguide.evaluate.judge import Run, rank
+from stlguide.problem.problem import Problem
+from stlguide.runtime.budget import Budget
+from stlguide.runtime.entries import as_count
+from stlguide.runtime.errors import InputError
 from stlguide.synthesis.plants.journal import Journal
 from stlguide.synthesis.plants.modelling import ModelLearner
 from stlguide.synthesis.plants.sampling import SampleLearner
-from stlguide.synthesis.plants.trials import Plant, Trial, fitted
-from stlguide.verify import Run, rank
+from stlguide.synthesis.plants.trials import Plant, Trial
+from stlguide.synthesis.solution import Outcome
 
 _DEFAULT_TRIALS = {"auto": 20, "pi2": 1250}
 MOST_TRIALS = 20_000  # each is kept in memory
@@ -23,72 +24,71 @@ MOST_TRIALS = 20_000  # each is kept in memory
 _MOST_CRASHES = 3
 
 
-# The regression's matrices are small: on a busy machine, threads make it tens of times slower.
-@threadpool_limits.wrap(limits=1, user_api="blas")
-def solve_on_plant(
-    problem: Problem,
-    plant: Plant,
-    *,
-    trials: int | None = None,
-    seed: int = 0,
-    method: str = "auto",
-    journal: str | PathLike[str] | None = None,
-    executor: Executor | None = None,
-    time_limit: float | None = None,
-    observer: Observer | None = None,
-) -> Solution:
+class OnPlant:
     """The policy of the best of at most `trials` runs on `plant`, with that run as recorded."""
-    began = time.perf_counter()
-    budget = _DEFAULT_TRIALS[method] if trials is None else trials
-    if not (isinstance(budget, Integral) and 1 <= int(budget) <= MOST_TRIALS):
-        raise InputError(f"trials must be a whole number from 1 to {MOST_TRIALS:,}, not {budget!r}")
-    problem = fitted(problem, plant)
-    log = Journal(problem, plant, method, seed, journal, executor)
-    learner = (SampleLearner if method == "pi2" else ModelLearner)(problem, log, seed)
 
-    history: list[Progress] = []
-    best: Run | None = None
-    stopped = ""
-    try:
-        for _ in learner.work(int(budget)):
-            latest = [trial.run for trial in log.trials[history[-1].rollouts if history else 0 :]]
-            best = min(latest + ([best] if best else []), key=lambda run: rank(problem, run))
-            count = len(log.trials)
-            history.append(
-                Progress("trials", count / budget, count, best.cost, best.robustness, best.solved)
-            )
-            if observer:
-                observer(history[-1])
+    reserve = 0.0
+
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int,
+        budget: Budget,
+        *,
+        plant: Plant,
+        trials: int | None,
+        method: str,
+        journal: str | PathLike[str] | None,
+        executor: Executor | None,
+    ) -> None:
+        trials = _DEFAULT_TRIALS[method] if trials is None else trials
+        trials = as_count("trials", trials, MOST_TRIALS)
+        self._problem, self._budget, self._method = problem, budget, method
+        self._trials, self._log = (
+            trials,
+            Journal(problem, plant, method, seed, journal, executor),
+        )
+        kind = SampleLearner if method == "pi2" else ModelLearner
+        self._learner = kind(problem, self._log, seed, budget)
+
+    # The regression's matrices are small: on a busy machine, threads make it tens of times slower.
+    @threadpool_limits.wrap(limits=1, user_api="blas")
+    def run(self) -> None:
+        log, budget = self._log, self._budget
+        best: list[Run] = []
+        for _ in self._learner.work(self._trials):
+            latest = [trial.run for trial in log.trials[budget.rollouts :]]
+            best = [run := min(latest + best, key=lambda run: rank(self._problem, run))]
+            budget.rollouts = len(log.trials)
+            share = budget.rollouts / self._trials
+            budget.report("trials", share, run.cost, run.robustness, run.solved)
             if log.crashes >= _MOST_CRASHES:
-                break
-            if time_limit is not None and time.perf_counter() - began > time_limit:
-                stopped = "time limit"
-                break
-    except KeyboardInterrupt:
-        if not log.trials:
-            raise
-        stopped = "interrupted"
+                return
+            budget.check()
 
-    chosen = _choose(problem, log, learner.eligible())
-    details = {
-        "trials": len(log.trials),
-        "trials_resumed": log.resumed,
-        "best_trial": next(n for n, trial in enumerate(log.trials, 1) if trial is chosen),
-        "first_solved_trial": next((n for n, t in enumerate(log.trials, 1) if t.run.solved), None),
-    }
-    return Solution(
-        problem,
-        chosen.run,
-        chosen.policy,
-        method,
-        seed,
-        len(log.trials),
-        time.perf_counter() - began,
-        tuple(history),
-        stopped=stopped,
-        advice=_advice(problem, log, chosen.run, learner.hopeless),
-        details=details,
-    )
+    def conclude(self) -> Outcome:
+        problem, log, learner = self._problem, self._log, self._learner
+        self._budget.rollouts = len(log.trials)
+        if not log.trials:
+            run, policy = learner.untried()
+            run = replace(run, faults=(*run.faults, "the work stopped before the first trial"))
+            return Outcome(run=run, policy=policy, method=self._method, details={"trials": 0})
+        chosen = _choose(problem, log, learner.eligible())
+        numbered = list(enumerate(log.trials, 1))
+        details = {
+            "trials": len(log.trials),
+            "trials_resumed": log.resumed,
+            "best_trial": next(number for number, trial in numbered if trial is chosen),
+            "first_solved_trial": next((n for n, trial in numbered if trial.run.solved), None),
+        }
+        return Outcome(
+            run=chosen.run,
+            policy=chosen.policy,
+            method=self._method,
+            advice=_advice(problem, log, chosen.run, learner.hopeless),
+            details=details,
+            model=learner.model(),
+        )
 
 
 def _choose(problem: Problem, log: Journal, eligible: list[Trial]) -> Trial:

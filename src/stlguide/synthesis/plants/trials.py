@@ -11,10 +11,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stlguide.controllers.controller import Controller
-from stlguide.errors import InputError, located
-from stlguide.problem import Problem
-from stlguide.verify import Run, judge
+from stlguide.control.controller import Controller
+from stlguide.evaluate.judge import Run, judge
+from stlguide.problem.problem import Problem
+from stlguide.runtime.errors import InputError, located
 
 # plant(x, u, t) gives the next state. It may have the methods `fit_to(problem)`, which checks and
 # adjusts the problem once, and `begin_trial(seed)`, which makes its noise the same on any worker.

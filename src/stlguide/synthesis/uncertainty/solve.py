@@ -1,16 +1,17 @@
 """Solving under uncertainty: the cheapest controller shown to succeed as often as required."""
 
 import math
-import time
 from dataclasses import replace
 
 import numpy as np
 
-from stlguide.errors import InputError
-from stlguide.problem import Problem
-from stlguide.solution import Observer, Progress, Solution
-from stlguide.synthesis.planner import plan, routes
-from stlguide.synthesis.uncertainty.estimate import CONFIDENCE, Estimate, estimate_success
+from stlguide.control.tracking import TrackingController, track
+from stlguide.evaluate.estimate import CONFIDENCE, Estimate, estimate
+from stlguide.planning.planner import Planner
+from stlguide.problem.problem import Problem
+from stlguide.runtime.budget import Budget
+from stlguide.runtime.errors import InputError
+from stlguide.synthesis.solution import Outcome
 from stlguide.synthesis.uncertainty.tightening import Design, Tightener
 
 MOST_PROBABILITY = 0.9999
@@ -21,81 +22,93 @@ _FIRST_SIGMAS, _FIRST_STIFFNESS = 3.0, 2.0
 _EVEN_WITHOUT_NOISE = "no plan was found even without noise; solve without [uncertainty] to see why"
 
 
-class _OutOfTime(Exception):
-    pass
+class UnderUncertainty:
+    """Solved only if fresh runs bound the probability of success above the one required.
 
+    `near` is a trajectory to begin from, in place of a search.
+    """
 
-def solve_uncertain(
-    problem: Problem,
-    *,
-    seed: int = 0,
-    time_limit: float | None = None,
-    observer: Observer | None = None,
-) -> Solution:
-    """Solved only if fresh runs bound the probability of success above the one required."""
-    assert problem.uncertainty
-    began, required = time.perf_counter(), problem.uncertainty.probability
-    if required > MOST_PROBABILITY:
-        raise InputError(
-            f"uncertainty.probability: showing {required:g} takes too many runs; "
-            f"the most is {MOST_PROBABILITY}"
-        )
-    allowed = 1 - required
-    pilot_runs, fresh_runs = max(2000, round(30 / allowed)), max(10_000, round(100 / allowed))
-    # Enough above what is required that neither sample's own error is likely to undo it.
-    reserve = math.sqrt(required * allowed) * (1.6 / pilot_runs**0.5 + 2.2 / fresh_runs**0.5)
-    designs: list[Design] = []
-    history: list[Progress] = []
+    reserve = 0.4  # for the fresh runs
 
-    def tick(design: Design) -> None:
-        designs.append(design)
-        best = min(designs, key=tightener.rank)
-        reached = best.run.solved and best.pilot.probability >= tightener.aim
-        figures = len(designs) * pilot_runs, best.run.cost, best.run.robustness, reached
-        history.append(Progress("margins", len(designs) / (len(designs) + 4), *figures))
-        if observer:
-            observer(history[-1])
-        if time_limit is not None and time.perf_counter() - began > time_limit:
-            raise _OutOfTime
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int,
+        budget: Budget,
+        near: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> None:
+        assert problem.uncertainty
+        self._required = required = problem.uncertainty.probability
+        if required > MOST_PROBABILITY:
+            raise InputError(
+                f"uncertainty.probability: showing {required:g} takes too many runs; "
+                f"the most is {MOST_PROBABILITY}"
+            )
+        allowed = 1 - required
+        pilot_runs, self._runs = max(2000, round(30 / allowed)), max(10_000, round(100 / allowed))
+        # Enough above what is required that neither sample's own error is likely to undo it.
+        spare = math.sqrt(required * allowed) * (1.6 / pilot_runs**0.5 + 2.2 / self._runs**0.5)
+        self._problem, self._seed, self._budget, self._near = problem, seed, budget, near
+        self._planner = Planner(problem, seed, budget.part())
+        self._tightener = Tightener(problem, required + spare, pilot_runs, seed, budget, self._note)
+        self._designs: list[Design] = []
+        self._tests: list[tuple[TrackingController, Estimate]] = []
 
-    tightener, stopped = Tightener(problem, required + reserve, pilot_runs, seed, tick), ""
-    for attempt in range(_ATTEMPTS):
-        try:
-            if not designs:
-                tightener.tried(plan(problem, seed), _FIRST_SIGMAS, _FIRST_STIFFNESS, 1.0)
-            if designs[0].run.solved:
-                _improve(tightener, min(designs, key=tightener.rank))
-        except (KeyboardInterrupt, _OutOfTime) as error:
-            if not designs:
-                raise
-            stopped = "time limit" if isinstance(error, _OutOfTime) else "interrupted"
-        best = min(designs, key=tightener.rank)
-        stream = seed, _FRESH_STREAM, attempt
-        fresh = estimate_success(problem, best.policy, runs=fresh_runs, seed=stream)
-        fresh = replace(fresh, risk=(1 - CONFIDENCE) / _ATTEMPTS)
-        hopeless = not best.run.solved or best.pilot.probability < tightener.aim
-        if fresh.bound >= required or hopeless or stopped:
-            break
-        tightener = replace(tightener, aim=1 - (1 - max(tightener.aim, best.pilot.probability)) / 2)
+    def run(self) -> None:
+        planner, near = self._planner, self._near
+        first = planner.continue_from(*near, nearby=True) if near else planner.search()
+        self._tightener.tried(first, _FIRST_SIGMAS, _FIRST_STIFFNESS, 1.0)
+        while True:
+            tightener = self._tightener
+            if first.solved:
+                _improve(tightener, self._best())
+            best = self._best()
+            hopeless = not best.run.solved or best.pilot.probability < tightener.aim
+            if hopeless or len(self._tests) == _ATTEMPTS - 1:
+                return
+            fresh = self._tested(best.policy)
+            self._budget.check()
+            if fresh.bound >= self._required:
+                return
+            halfway = 1 - (1 - max(tightener.aim, best.pilot.probability)) / 2
+            self._tightener = replace(tightener, aim=halfway)
 
-    run, advice = best.run, [str(fresh)]
-    if fresh.bound < required:
-        fault = f"the probability of success is not shown to reach {required:g}"
-        run = replace(run, faults=(*run.faults, fault))
-        advice.append(_what_helps(problem, fresh) if best.run.solved else _EVEN_WITHOUT_NOISE)
-    return Solution(
-        problem,
-        run,
-        best.policy,
-        "auto",
-        seed,
-        len(designs) * pilot_runs + (attempt + 1) * fresh_runs,
-        time.perf_counter() - began,
-        tuple(history),
-        stopped=stopped,
-        advice=tuple(advice),
-        details={**fresh.summary(), "required_probability": required},
-    )
+    def conclude(self) -> Outcome:
+        problem, required = self._problem, self._required
+        if self._designs:
+            run, policy = self._best().run, self._best().policy
+        else:
+            run = self._planner.conclude()
+            policy = track(problem, run.states, run.inputs, stiffness=_FIRST_STIFFNESS)
+        fresh = next((test for tested, test in self._tests[::-1] if tested is policy), None)
+        if fresh is None or (fresh.runs < self._runs and not self._budget.expired):
+            fresh = self._tested(policy)
+        advice = [str(fresh)]
+        if fresh.bound < required:
+            if fresh.runs < self._runs:
+                advice.append(f"there was no time for all {self._runs:,} fresh runs")
+            else:
+                advice.append(_what_helps(problem, fresh) if run.solved else _EVEN_WITHOUT_NOISE)
+            fault = f"the probability of success is not shown to reach {required:g}"
+            run = replace(run, faults=(*run.faults, fault))
+        details = {**fresh.summary(), "required_probability": required}
+        return Outcome(run=run, policy=policy, method="auto", advice=tuple(advice), details=details)
+
+    def _best(self) -> Design:
+        return min(self._designs, key=self._tightener.rank)
+
+    def _tested(self, policy: TrackingController) -> Estimate:
+        stream = self._seed, _FRESH_STREAM, len(self._tests)
+        fresh = estimate(self._problem, policy, self._runs, stream, budget=self._budget)
+        self._tests.append((policy, replace(fresh, risk=(1 - CONFIDENCE) / _ATTEMPTS)))
+        return self._tests[-1][1]
+
+    def _note(self, design: Design) -> None:
+        self._designs.append(design)
+        best, count = self._best(), len(self._designs)
+        reached = best.run.solved and best.pilot.probability >= self._tightener.aim
+        figures = best.run.cost, best.run.robustness, reached
+        self._budget.report("margins", count / (count + 4), *figures)
 
 
 def _improve(tightener: Tightener, best: Design) -> None:
@@ -103,7 +116,10 @@ def _improve(tightener: Tightener, best: Design) -> None:
     best = tightener.tightened(best, best.stiffness, best.input_share)
     # The cheapest route without noise may lead through a gap that noise closes.
     margin = tightener.margin(best.run, best.stiffness, best.sigmas)
-    (wide,) = routes(tightener.problem, tightener.seed, extra_margin=margin, count=1)
+    planner = Planner(
+        tightener.problem, tightener.seed, tightener.budget.part(), extra_margin=margin
+    )
+    (wide,) = planner.routes(1)
     cheaper = wide.cost < best.run.cost - 0.01 * abs(best.run.cost)
     if wide.solved and (cheaper or best.pilot.probability < tightener.aim):
         other = tightener.tightened(replace(best, run=wide), best.stiffness, best.input_share)

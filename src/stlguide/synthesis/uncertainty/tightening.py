@@ -7,14 +7,15 @@ from statistics import NormalDist
 
 import numpy as np
 
-from stlguide.controllers.tracking import TrackingController, track
-from stlguide.expressions.calculus import plus
-from stlguide.expressions.tape import Tape
-from stlguide.expressions.tree import Expr, signal
-from stlguide.problem import Problem
-from stlguide.synthesis.planner import refine
-from stlguide.synthesis.uncertainty.estimate import Estimate, estimate_success
-from stlguide.verify import Run, judge, signals_of
+from stlguide.control.tracking import TrackingController, track
+from stlguide.evaluate.estimate import Estimate, estimate
+from stlguide.evaluate.judge import Run, judge, signals_of
+from stlguide.expr.calculus import plus
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import Expr, signal
+from stlguide.planning.planner import Planner
+from stlguide.problem.problem import Problem
+from stlguide.runtime.budget import Budget
 
 _ROUNDS = 5
 _SPREAD_RUNS = 400
@@ -43,6 +44,7 @@ class Tightener:
     aim: float
     runs: int
     seed: int
+    budget: Budget
     tick: Callable[[Design], None]
 
     def rank(self, design: Design) -> tuple[bool, float, float]:
@@ -54,7 +56,8 @@ class Tightener:
     def tried(self, run: Run, sigmas: float, stiffness: float, input_share: float) -> Design:
         problem = self.problem
         policy = track(problem, run.states, run.inputs, stiffness=stiffness)
-        pilot = estimate_success(problem, policy, runs=self.runs, seed=(self.seed, _PILOT_STREAM))
+        pilot = estimate(problem, policy, self.runs, (self.seed, _PILOT_STREAM), budget=self.budget)
+        self.budget.check()  # a pilot that was cut short would not compare with the others
         run, pilot = judge(problem, run.states, run.inputs), replace(pilot, sample={})
         self.tick(design := Design(run, policy, pilot, sigmas, stiffness, input_share))
         return design
@@ -66,7 +69,8 @@ class Tightener:
         too_few, too_many = 0.0, np.inf
         for _ in range(_ROUNDS):
             margin = self.margin(run, stiffness, sigmas)
-            refined = refine(planning, run.states, run.inputs, extra_margin=margin)
+            planner = Planner(planning, 0, self.budget.part(), extra_margin=margin)
+            refined = planner.refine(run.states, run.inputs)
             designs.append(self.tried(refined, sigmas, stiffness, input_share))
             best = min(designs, key=self.rank)
             lacking = self._probit(self.aim) - self._probit(designs[-1].pilot.probability)
@@ -92,7 +96,7 @@ class Tightener:
         """For any constraints, `sigmas` times how far each strays from the plan at each sample."""
         problem, seed = self.problem, (self.seed, _PILOT_STREAM)
         policy = track(problem, run.states, run.inputs, stiffness=stiffness)
-        noisy = estimate_success(problem, policy, runs=_SPREAD_RUNS, seed=seed).sample
+        noisy = estimate(problem, policy, _SPREAD_RUNS, seed).sample
         planned = signals_of(problem, run.states, run.inputs)
 
         def margins(constraints: Sequence[Expr]) -> np.ndarray:

@@ -1,0 +1,118 @@
+"""What all controllers share: the call, saturation and saving."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stlguide.control.storage import Contents, encode
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import Expr
+from stlguide.problem.problem import Problem, check_problem
+from stlguide.runtime.atomic import write_atomically
+from stlguide.runtime.errors import InputError
+
+# A time this many steps from a sample counts as that sample.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a controller reads and writes, and when."""
+
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    dt: float
+    steps: int
+    saturation: tuple[Expr, ...]  # each input within its limits, from the raw inputs
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        system = problem.system
+        saturation = system.saturation.expressions
+        return cls(system.states, system.inputs, problem.dt, problem.steps, saturation)
+
+    def check(self, problem: Problem) -> None:
+        """Raise an error that names the difference if the controller cannot serve `problem`."""
+        for name, own, other in (
+            ("states", ", ".join(self.states), ", ".join(problem.system.states)),
+            ("inputs", ", ".join(self.inputs), ", ".join(problem.system.inputs)),
+            ("dt", f"{self.dt:.12g}", f"{problem.dt:.12g}"),
+            ("horizon", f"{self.dt * self.steps:.12g}", f"{problem.dt * problem.steps:.12g}"),
+        ):
+            if own != other:
+                raise InputError(f"the controller has the {name} {own}; the problem has {other}")
+
+    @cached_property
+    def saturate(self) -> Tape:
+        return Tape(self.inputs, self.saturation)
+
+
+@dataclass(frozen=True, eq=False)
+class Controller(ABC):
+    """A feedback law `u = controller(x, t)` whose inputs always keep their limits."""
+
+    kind: ClassVar[str]
+    signature: Signature
+
+    @abstractmethod
+    def command(self, x: np.ndarray, step: int, fraction: float) -> np.ndarray:
+        """Raw inputs (..., m) for states (..., n), `fraction` of the way through `step`."""
+
+    @abstractmethod
+    def contents(self) -> Contents:
+        """What to store besides the signature."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, signature: Signature, contents: Contents) -> Self:
+        """The controller that stored `contents`."""
+
+    def __call__(self, x: ArrayLike, t: float) -> np.ndarray:
+        """Inputs for one state (n,) or a batch (..., n). Past the horizon the last step holds."""
+        signature, x = self.signature, np.asarray(x, float)
+        if x.shape[-1:] != (len(signature.states),):
+            listed = ", ".join(signature.states)
+            raise InputError(f"the controller reads the states {listed}, but x has shape {x.shape}")
+        if not math.isfinite(t):
+            raise InputError(f"the time given to the controller is {t}")
+        elapsed = min(max(t / signature.dt, 0.0), signature.steps)
+        step = min(int(elapsed + _ROUNDING), signature.steps - 1)
+        raw = self.command(x, step, elapsed - step if elapsed - step > _ROUNDING else 0.0)
+        if x.ndim > 1:
+            return np.moveaxis(signature.saturate.stacked(*np.moveaxis(raw, -1, 0)), 0, -1)
+        inputs = signature.saturate.floats(*raw.tolist())
+        if not math.isfinite(sum(inputs)):
+            raise InputError(f"the controller has no finite input for the state {x.tolist()}")
+        return np.array(inputs)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the file that `stlguide.load_controller` reads."""
+        write_atomically(path, encode(self.stored()))
+
+    def stored(self) -> Contents:
+        """Everything that the file holds."""
+        signature, own = self.signature, self.contents()
+        settings = {
+            "kind": self.kind,
+            "states": signature.states,
+            "inputs": signature.inputs,
+            "dt": signature.dt,
+            "steps": signature.steps,
+            **own.settings,
+        }
+        graphs = {"saturation": signature.saturation, **own.graphs}
+        return Contents(own.arrays, graphs, settings)
+
+
+def check_controller(problem: Problem, policy: Controller) -> None:
+    check_problem(problem)
+    if not isinstance(policy, Controller):
+        given = type(policy).__name__
+        raise InputError(f"expected a controller, such as solution.policy, not {given}")
+    policy.signature.check(problem)

@@ -1,0 +1,37 @@
+"""Loading a controller of any kind."""
+
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+from stlguide.control.controller import Controller, Signature
+from stlguide.control.storage import Contents, read
+from stlguide.runtime.errors import InputError, located, unknown
+
+# Each kind's class, in the module that has the kind's name.
+_CLASSES = {"tracking": "TrackingController", "guided": "GuidedController"}
+
+
+def load_controller(path: str | PathLike[str]) -> Controller:
+    """The controller that `controller.save` or `stlguide solve` wrote. Imports no JAX."""
+    with located(str(path)):
+        try:
+            return restore(read(Path(path)))
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"the controller's description is malformed ({error!r})") from None
+
+
+def restore(contents: Contents) -> Controller:
+    settings = contents.settings
+    kind, inputs = settings["kind"], tuple(settings["inputs"])
+    if kind not in _CLASSES:
+        raise unknown("kind of controller", kind, _CLASSES)
+    dt, steps = float(settings["dt"]), int(settings["steps"])
+    saturation = contents.expressions("saturation", inputs)
+    if not (dt > 0 and steps > 0 and len(saturation) == len(inputs)):
+        raise InputError("its time step, length or limits make no sense")
+    signature = Signature(tuple(settings["states"]), inputs, dt, steps, saturation)
+    module = import_module(f"stlguide.control.{kind}")
+    return getattr(module, _CLASSES[kind]).restore(signature, contents)

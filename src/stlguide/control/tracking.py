@@ -1,0 +1,69 @@
+"""Time-varying LQR about a plan: u = saturate(u_k - K_k (x - x_k))."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from stlguide.control.controller import Controller, Signature
+from stlguide.control.gains import input_scales, linearise, lqr_gains, state_scales
+from stlguide.control.storage import Contents
+from stlguide.problem.problem import Problem
+
+# By default an error is removed in about this share of the horizon, and never in under two steps.
+_RESPONSE = 1 / 30
+
+
+@dataclass(frozen=True, eq=False)
+class TrackingController(Controller):
+    kind = "tracking"
+    states: np.ndarray  # (N+1, n)
+    inputs: np.ndarray  # (N, m)
+    gains: np.ndarray  # (N, m, n)
+
+    def command(self, x: Any, step: Any, fraction: float) -> Any:
+        # Only indexing and arithmetic, so that Monte Carlo can run it on JAX arrays too.
+        target = self.states[step]
+        if fraction:
+            target = target + fraction * (self.states[step + 1] - target)
+        return self.inputs[step] + (target - x) @ self.gains[step].T
+
+    def contents(self) -> Contents:
+        return Contents({"states": self.states, "inputs": self.inputs, "gains": self.gains})
+
+    @classmethod
+    def restore(cls, signature: Signature, contents: Contents) -> Self:
+        steps, n, m = signature.steps, len(signature.states), len(signature.inputs)
+        states, inputs = contents.array("states", steps + 1, n), contents.array("inputs", steps, m)
+        return cls(signature, states, inputs, contents.array("gains", steps, m, n))
+
+
+def track(
+    problem: Problem,
+    states: np.ndarray,
+    inputs: np.ndarray,
+    jacobians: np.ndarray | None = None,
+    stiffness: float = 1.0,
+) -> TrackingController:
+    """The controller that holds a system to the plan `states` (N+1, n), `inputs` (N, m).
+
+    `jacobians` (N, n, n+m) are the slopes of the one-step map along the plan; by default the
+    model's. Errors are removed `stiffness` times as fast as by default.
+
+    No weight needs tuning: an input counts as large at its limit, and the error in a state counts
+    as large if such an input needs the whole response time to remove it.
+    """
+    states, inputs = _finite(states), _finite(inputs)
+    response = max(2, round(problem.steps * _RESPONSE / stiffness))
+    input_scale = input_scales(problem.system, inputs)
+    with np.errstate(all="ignore"):
+        if jacobians is None:
+            jacobians = linearise(problem, states[:-1], inputs, problem.times[:-1])
+        state_scale = state_scales(problem, states, inputs, input_scale, response)
+        gains = lqr_gains(_finite(jacobians), state_scale, input_scale, final_weight=response)
+    return TrackingController(Signature.of(problem), states, inputs, gains)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    """A plan that failed by blowing up still gets a controller that can be saved."""
+    return np.where(np.isfinite(values), values, 0.0)

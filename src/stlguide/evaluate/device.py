@@ -1,0 +1,83 @@
+"""JAX as a backend: the device, compiling for it, and running tapes on it."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from stlguide.expr.tape import Tape, array_functions
+
+Array = Any
+
+
+def _once(value: Array, angle: Array) -> Array:
+    """XLA takes sines for cheap and repeats them for each use. It never repeats a division."""
+    return value / (1 + 0 * jax.lax.stop_gradient(angle))
+
+
+@jax.custom_jvp
+def _sin(angle: Array) -> Array:
+    return _once(jnp.sin(angle), angle)
+
+
+@jax.custom_jvp
+def _cos(angle: Array) -> Array:
+    return _once(jnp.cos(angle), angle)
+
+
+_sin.defjvps(lambda change, _, angle: change * _cos(angle))
+_cos.defjvps(lambda change, _, angle: -change * _sin(angle))
+_FUNCTIONS: dict[str, Any] = {**array_functions(jnp), "sin": _sin, "cos": _cos}
+
+
+@dataclass(frozen=True)
+class Device:
+    """What suits the hardware."""
+
+    unroll: int
+    lanes: int  # a batch of this size keeps it busy
+    is_cpu: bool
+
+
+@cache
+def device() -> Device:
+    # An accelerator pays for each launch of a kernel, so it takes several steps in one.
+    return Device(1, 256, True) if jax.default_backend() == "cpu" else Device(10, 16384, False)
+
+
+def run_tape(tape: Tape, arguments: Sequence[Any]) -> list[Any]:
+    return tape.run(_FUNCTIONS, arguments)
+
+
+def compile_(function: Callable[..., Any], fusion_emitters: bool = False) -> Callable[..., Any]:
+    """`jax.jit`, with the compiler's options that suit rollouts.
+
+    XLA's fusion emitters compile slowly, and in JAX 0.10 can be very slow at derivatives of a
+    guide. They are better only at the passes between the layers of a network on a wide batch.
+    """
+    options = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_use_fusion_emitters": fusion_emitters}
+    known = {name: value for name, value in options.items() if _is_option(name, value)}
+    return jax.jit(function, compiler_options=known)
+
+
+@cache
+def _is_option(name: str, value: Any) -> bool:
+    """XLA's options come and go between its versions."""
+    try:
+        jax.jit(abs, compiler_options={name: value}).lower(1.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return device().is_cpu
+
+
+def use_compile_cache() -> None:
+    """Keep compiled code on disk between runs. This changes JAX's settings for the process."""
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "stlguide"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -1,0 +1,84 @@
+"""A monitor for control loops: one sample in, the verdict so far out."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from stlguide.evaluate.tasks import Task, by_name, problem_of, read_task
+from stlguide.expr.tree import TIME
+from stlguide.runtime.entries import as_number, described
+from stlguide.runtime.errors import InputError, located, unknown
+from stlguide.stl.robustness import plain
+from stlguide.stl.streaming import stage_for
+from stlguide.stl.vocabulary import Definitions
+
+
+@dataclass(frozen=True)
+class Status:
+    """What `check` would say of the samples so far."""
+
+    verdict: str
+    robustness: float
+    robustness_upper: float
+
+
+class Monitor:
+    """Follows one trace. Samples carry their time, or are `dt` apart; a problem has its own `dt`.
+
+    Memory stays bounded unless an operator with no upper bound lies inside another such operator.
+    """
+
+    def __init__(
+        self, task: Task, *, dt: float | None = None, definitions: Definitions | None = None
+    ) -> None:
+        problem, (formula, names) = problem_of(task), read_task(task, definitions)
+        with located("dt"):
+            if dt is not None and not as_number(dt) > 0:
+                raise InputError(f"must be positive, not {dt:g}")
+        self._task, self._dt = task, problem.dt if problem and dt is None else dt
+        self._names = [name for name in names if name != TIME]
+        self._stage = stage_for(formula)
+        self._count, self._start, self._latest = 0, 0.0, -math.inf
+        self._final: Status | None = None
+
+    def update(self, sample: Any, t: float | None = None) -> Status:
+        """Take values by name, or a problem's state vector. A refused sample changes nothing."""
+        with located(f"sample {self._count}"):
+            sample = by_name(self._task, sample)
+            if not hasattr(sample, "keys"):
+                raise InputError(f"expected values by name, not {described(sample)}")
+            values = {name: _value(sample, name) for name in self._names}
+            time = self._time(sample) if t is None else as_number(t)
+            if time <= self._latest:
+                raise InputError(f"time must increase, but {time!r} follows {self._latest!r}")
+        first = self._count == 0
+        self._start = time if first else self._start
+        self._count, self._latest, values[TIME] = self._count + 1, time, time - self._start
+        if self._final:
+            return self._final
+        bounds, final = self._stage.feed(values, time, wanted=first)
+        lower, upper = bounds[:, 0].tolist()
+        verdict = "satisfied" if lower > 0 else "violated" if upper < 0 else "inconclusive"
+        status = Status(verdict, *plain(bounds[:, 0]).tolist())
+        self._final = status if final else None
+        return status
+
+    def _time(self, sample: Any) -> float:
+        for name in (TIME, "time"):
+            if name in sample:
+                return as_number(sample[name])
+        if self._dt is None:
+            raise InputError("it has no time: pass t=, or give the monitor dt=")
+        return self._count * self._dt
+
+
+def _value(sample: Any, name: str) -> float:
+    if name not in sample:
+        raise unknown("signal", name, map(str, sample.keys()))
+    try:
+        value = float(sample[name])
+    except (TypeError, ValueError):
+        raise InputError(f"{name!r} is {described(sample[name])}, not a number") from None
+    if math.isnan(value):
+        raise InputError(f"{name!r} is NaN")
+    return value

@@ -1,0 +1,82 @@
+"""A task as the functions that judge traces take it: text, a formula, or a problem."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from stlguide.expr.tree import names
+from stlguide.runtime.errors import InputError, located
+from stlguide.stl.folds import namespace
+from stlguide.stl.tree import Formula, margins
+from stlguide.stl.vocabulary import Definitions, as_formula, scope_of
+
+if TYPE_CHECKING:
+    from stlguide.problem.problem import Problem
+
+Task: TypeAlias = "str | Formula | Problem"
+
+
+def problem_of(task: Task) -> "Problem | None":
+    # Told by its shape, so that checking a formula does not wait for the problem's modules.
+    return None if isinstance(task, str | Formula) or not hasattr(task, "system") else task
+
+
+def read_task(
+    task: Task, definitions: Definitions | None = None, signals: Any = None
+) -> tuple[Formula, tuple[str, ...]]:
+    """The formula and the signals it reads. If `signals` are given, text may name no others.
+
+    The result is cached, so `signals` is a hashable collection of names.
+    """
+    problem = problem_of(task)
+    if isinstance(task, str) and not definitions:
+        return _read_text(task, signals)
+    if isinstance(formula := problem.task if problem else task, Formula):
+        return _read_formula(_Same(formula))
+    return _read(task, definitions or {}, signals)
+
+
+def _read(
+    task: Any, definitions: Definitions, signals: Collection[str] | None
+) -> tuple[Formula, tuple[str, ...]]:
+    scope = scope_of(signals or (), definitions, strict=signals is not None, shadow=True)
+    with located("task"):
+        formula = as_formula(task, scope)
+    return formula, tuple(names(*margins(formula)))
+
+
+class _Same:
+    """A cache key by identity. A formula's own hash takes as long as checking a short trace."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+
+    def __hash__(self) -> int:
+        return id(self.formula)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.formula is other.formula
+
+
+@lru_cache(maxsize=64)
+def _read_formula(key: _Same) -> tuple[Formula, tuple[str, ...]]:
+    return _read(key.formula, {}, None)
+
+
+@lru_cache(maxsize=64)
+def _read_text(text: str, signals: Collection[str] | None) -> tuple[Formula, tuple[str, ...]]:
+    return _read(text, {}, signals)
+
+
+def by_name(task: Task, signals: Any) -> Any:
+    """The signals by name. A problem's may be one array with the states on its last axis."""
+    problem = problem_of(task)
+    if not problem or any(hasattr(signals, kind) for kind in ("keys", "columns", "__fspath__")):
+        return signals
+    if isinstance(signals, str) or getattr(getattr(signals, "dtype", None), "names", None):
+        return signals
+    states, array = problem.system.states, namespace(signals).asarray(signals)
+    if array.shape[-1:] != (len(states),):
+        expected = f"the states ({', '.join(states)}) on the last axis"
+        raise InputError(f"expected {expected}, but the shape is {array.shape}")
+    return {state: array[..., place] for place, state in enumerate(states)}

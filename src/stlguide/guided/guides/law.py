@@ -1,0 +1,78 @@
+"""Building the law of a guide: none, PPC or a network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from stlguide.control.law import Law, reference
+from stlguide.control.network import Architecture, Design
+from stlguide.expr.calculus import plus, times
+from stlguide.expr.tree import Expr, number, substitute
+from stlguide.guided.guides import features, ppc
+from stlguide.guided.guides.lookahead import Lookahead
+from stlguide.guided.guides.pursuit import pursue
+from stlguide.models.system import System
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All of a network but its weights."""
+
+    design: Design
+    routes: int
+    length: float  # a typical margin
+    duration: float  # a typical wait
+
+
+@lru_cache(maxsize=32)
+def lookahead_for(system: System, dt: float, margins: tuple[Expr, ...]) -> Lookahead:
+    return Lookahead(system, dt, margins)
+
+
+@lru_cache(maxsize=32)
+def build_law(
+    system: System, dt: float, margins: tuple[Expr, ...], guide: str | Blueprint, additive: bool
+) -> Law:
+    """The law for the guide "none", "ppc" or a network.
+
+    If `additive`, it is the paper's sum of guide and feedforward, where the guide is blind to the
+    feedforward. Otherwise PPC has the last word, over the feedforward and any network alike.
+    """
+    feedforward = [reference("feedforward", j) for j in range(len(system.inputs))]
+    if guide == "none":
+        return Law(system.states, tuple(feedforward))
+    lookahead = lookahead_for(system, dt, margins)
+    base = [*map(number, features.resting_inputs(system))]
+    law = Law(system.states, ())
+    if isinstance(guide, Blueprint):
+        law, base = _with_network(lookahead, margins, guide)
+    elif not additive:
+        base = pursue(lookahead)
+
+    def corrected(inputs: Sequence[Expr]) -> tuple[Expr, ...]:
+        proposed = dict(zip(system.inputs, inputs, strict=True))
+        return substitute(ppc.correct(lookahead, margins), proposed)
+
+    if not additive:
+        return replace(law, commands=corrected([*map(plus, base, feedforward)]))
+    steering = base if law.architecture else ppc.saturated(system, corrected(base))
+    return replace(law, commands=tuple(map(plus, steering, feedforward)))
+
+
+def _with_network(
+    lookahead: Lookahead, margins: Sequence[Expr], blueprint: Blueprint
+) -> tuple[Law, list[Expr]]:
+    """A law that lacks only its commands, and the inputs that its network proposes."""
+    system, design = lookahead.system, blueprint.design
+    place = [] if design == "any-scene" else features.place_features(system, margins)
+    if design == "paper":
+        rest, origin = features.preview_features(len(margins), blueprint.length), lookahead.middle
+    else:
+        rest = features.predicate_features(lookahead, margins, blueprint.length, blueprint.duration)
+        origin = features.resting_inputs(system)
+    proposed = [
+        plus(number(origin[j]), times(number(scale), reference("network", j)))
+        for j, scale in enumerate(lookahead.scale)
+    ]
+    architecture = Architecture(design, len(proposed), len(place), blueprint.routes)
+    return Law(system.states, (), (*place, *rest), architecture), proposed

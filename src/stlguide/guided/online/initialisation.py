@@ -1,0 +1,109 @@
+"""Where learning starts: the first candidates, their parameters, and how widely to explore."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stlguide.evaluate.judge import Run, signals_of
+from stlguide.guided.funnels.derive import Outline
+from stlguide.guided.funnels.written import Written
+from stlguide.guided.online import candidate as at
+from stlguide.guided.online.candidate import Candidate, Group, Sample
+from stlguide.guided.online.objective import Objective
+from stlguide.guided.online.settings import Settings
+from stlguide.guided.online.steering import Steering
+
+# The sketcher runs the model for a few steps, this many times, to learn the sizes of the states.
+SKETCH_ROLLOUTS = 16
+_SKETCHES, _SKETCH_STEPS = 6, 100
+_KNOTS = 12
+_AHEAD = 0.06  # of the horizon
+# A network plans its own pace, so its ramps only have to catch it if it falls far behind.
+_NETWORK_DEPTH = 2.5
+_SKETCH_DEPTH = 1.2  # a pursuer cuts the corners of a sketch
+_TIGHT_LIFT, _ROOMY_LIFT = 1e-4, 3e-3  # in typical margins
+
+
+class Initialisation:
+    def __init__(self, objective: Objective, steering: Steering, settings: Settings) -> None:
+        self._objective, self._steering, self._settings = objective, steering, settings
+        self._problem = problem = objective.problem
+        self._written = Written.of(objective.table)
+        knots = min(_KNOTS, problem.steps)
+        self._values = knots if settings.noise == "knots" else problem.steps
+        self._depth = _NETWORK_DEPTH if steering.name == "network" and not settings.additive else 1
+
+    def first(self, runs: Sequence[Run]) -> list[Group]:
+        """Candidates from earlier `runs`, and from meeting every goal as late as allowed."""
+        groups = []
+        for run in runs:
+            signals = signals_of(self._problem, run.states, run.inputs)
+            margins = self._objective.table.tape.stacked(*signals.values())
+            seeded = Candidate(self._outline(margins), inputs=run.inputs)
+            groups += [self._group(seeded, depth=d, straightness=0, ahead=0) for d in (1, 1.5)]
+
+        outline, routes = self._outline(self._objective.table.at_rest()), self._steering.routes
+        groups += [self._group(Candidate(outline, self._written, route=r)) for r in range(routes)]
+        if self._settings.search_funnels:
+            if len(outline.events):
+                delays = -outline.events[0] * np.array([0.3, 0.6])
+                groups += [self._group(Candidate(outline), delay=delay) for delay in delays]
+            if not self._steering.lookahead.direct:
+                groups += [self._group(Candidate(outline), ahead=ahead) for ahead in (0.5, 2)]
+        return groups
+
+    def sketched(self, random: np.random.Generator) -> list[Group]:
+        """Candidates along other orders and routes, which are found without the dynamics."""
+        from stlguide.planning.grid import Grid
+        from stlguide.planning.scene import Scene
+        from stlguide.planning.sketch import Sketcher
+
+        problem, groups = self._problem, []
+        steps = -(-problem.steps // -(-problem.steps // _SKETCH_STEPS))
+        grid = Grid(Scene(problem, random), steps, problem.horizon / steps)
+        for sketch in Sketcher(grid, random)(_SKETCHES, persistence=3):
+            signals = np.array([np.interp(problem.times, grid.times, row) for row in sketch.T])
+            outline = self._outline(self._objective.table.tape.stacked(*signals, problem.times))
+            for route in range(self._steering.routes):
+                candidate = Candidate(outline, path=signals[: len(problem.start)], route=route)
+                aheads = (1, 0.5, 2, 0.25) if self._steering.name == "ppc" else (1,)
+                groups += [self._group(candidate, _SKETCH_DEPTH, 0, ahead) for ahead in aheads]
+        return groups
+
+    def deviation(self, typical: Sample | None) -> np.ndarray:
+        """Of each parameter. Noise on the inputs is sized to those of a `typical` rollout."""
+        settings, guided = self._settings, self._steering.name != "none"
+        scale, used = self._steering.lookahead.scale, 0.3
+        if typical is not None and np.isfinite(typical.cost) and guided:
+            used = max(np.sqrt(np.mean((typical.inputs / scale) ** 2)), 0.02)
+        noise = np.tile(settings.spread * used * scale, self._values)
+        deviation = np.r_[np.zeros(at.FEEDFORWARD.start), noise]
+        if settings.search_funnels:
+            deviation[[at.DEPTH, at.SAG, at.STRAIGHTNESS, at.AHEAD]] = 0.04, 0.15, 0.2, 0.2
+            deviation[[at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = 0.7
+            deviation[at.DELAYS] = max(0.04 * self._problem.steps, 0.6)
+        return deviation
+
+    def _outline(self, margins: np.ndarray) -> Outline:
+        return Outline.read_off(self._objective.table, margins, self._problem.min_robustness)
+
+    def _group(
+        self,
+        candidate: Candidate,
+        depth: float = 1,
+        straightness: float = 1,
+        ahead: float = 1,
+        delay: float = 0,
+    ) -> Group:
+        lookahead = self._steering.lookahead
+        row = np.zeros(at.FEEDFORWARD.start + self._values * len(lookahead.scale))
+        # One step's prediction is exact, so the funnels need hardly any room for error.
+        exact = lookahead.direct and self._problem.cost
+        lift = self._objective.length * (_TIGHT_LIFT if exact else _ROOMY_LIFT)
+        steps = max(ahead * _AHEAD * self._problem.steps, lookahead.fewest)
+        row[[at.DEPTH, at.AHEAD]] = np.log([max(depth, self._depth), steps])
+        row[[at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = np.log(lift)
+        row[at.STRAIGHTNESS], row[at.DELAYS] = straightness, delay
+        # A system that cannot set off at once needs a ramp that starts flat.
+        row[at.SAG] = straightness * (not lookahead.direct)
+        return candidate, row[None]

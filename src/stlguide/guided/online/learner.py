@@ -1,0 +1,243 @@
+"""Guided PI2, apart from the rollouts: it asks for batches of policies and is told how they did.
+
+    for batch in learner:
+        learner.tell(*simulate(batch))
+
+First every candidate is tried once, and if none is solved, so are sketches of other orders and
+routes. Wide noise about the best then scouts further. The best few that differ race each other,
+and the budget moves to the winner. Once that stops improving, all begins again.
+"""
+
+import itertools
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stlguide.evaluate.judge import Run
+from stlguide.guided import pi2
+from stlguide.guided.funnels.curves import Funnels
+from stlguide.guided.funnels.table import PredicateTable
+from stlguide.guided.guides.feedforward import feedforward
+from stlguide.guided.online import candidate as at
+from stlguide.guided.online.candidate import Candidate, Group, Sample
+from stlguide.guided.online.initialisation import SKETCH_ROLLOUTS, Initialisation
+from stlguide.guided.online.objective import Objective
+from stlguide.guided.online.settings import Settings
+from stlguide.guided.online.steering import Batch, GuideChoice, Lanes, Steering
+from stlguide.problem.problem import Problem
+
+_SCOUTING, _RACE = 0.05, 0.25  # shares of the budget
+_MOST_SCOUTS, _PATIENCE = 8, 80  # batches
+_FINALISTS = 8
+_FEW = 4  # a candidate with more lanes than this gives one to its mean
+# In typical margins: runs this far apart took different ways, and a miss this small is a near one.
+_DISTINCT, _NEAR_MISS = 0.25, 0.03
+
+_Plan = Generator[list[Group], list[Sample], None]
+
+
+@dataclass
+class _Racer:
+    candidate: Candidate
+    search: pi2.Search
+    best: Sample
+    adapted_to: Sample | None = None
+
+
+def batch_size(rollouts: int, lanes: int = 256) -> int:
+    """Small batches learn most from each rollout; large budgets go to wide ones, up to `lanes`."""
+    size = 8 if rollouts < 400 else 16
+    while size < lanes and rollouts >= 400 * size:
+        size *= 2
+    return min(size, rollouts)
+
+
+class Learner:
+    """Asks for at most `rollouts` trajectories. The same seed and answers give the same batches."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        guide: GuideChoice = "ppc",
+        rollouts: int,
+        seed: int = 0,
+        settings: Settings | None = None,
+        start_from: Sequence[Run] = (),
+    ) -> None:
+        self.problem, self.settings = problem, settings or Settings()
+        if guide == "none":  # nothing would follow the funnels
+            self.settings = replace(self.settings, search_funnels=False, adapt_funnels=False)
+        self.table = PredicateTable(problem)
+        self.steering = Steering(self.table, guide, self.settings.additive)
+        self.objective = Objective(self.table, self.settings.penalty)
+        self.rollouts, self.spent = rollouts, 0
+        self.size = min(self.settings.samples or batch_size(rollouts), rollouts)
+        self._random = np.random.default_rng(seed)
+        self._initialisation = Initialisation(self.objective, self.steering, self.settings)
+        self._first = self._initialisation.first(start_from)
+        self._finalists: list[Sample] = []
+        self._groups: list[Group] = []
+        self._trials: list[Sample] = []
+
+    def __iter__(self) -> Iterator[Batch]:
+        plan = self._plan()
+        self._groups = next(plan)
+        while self.spent + self.size <= self.rollouts:
+            self._trials = []
+            yield self._batch(self._groups)
+            self._groups = plan.send(self._trials)
+
+    def tell(self, states: np.ndarray, inputs: np.ndarray) -> list[Sample]:
+        """What the last batch did: (batch, N+1, n) and (batch, N, m). NaN marks a failure."""
+        lanes = [(candidate, row) for candidate, rows in self._groups for row in rows]
+        scores = zip(*self.objective.score(states, inputs), inputs, strict=True)
+        self._trials = [Sample(*lane, *score) for lane, score in zip(lanes, scores, strict=True)]
+        self.spent += len(lanes)
+        self._finalists = sorted(self._finalists + self._trials, key=self.objective.rank)
+        del self._finalists[_FINALISTS:]
+        return self._trials
+
+    def finalists(self) -> list[Sample]:
+        """The best rollouts so far, best first."""
+        return self._finalists
+
+    def first_guess(self) -> Batch:
+        """The policy that the first rollout would try."""
+        return self._batch(self._first[:1])
+
+    def batch_of(self, trial: Sample) -> Batch:
+        """The policy of `trial` alone."""
+        return self._batch([(trial.candidate, trial.parameters[None])])
+
+    def _batch(self, groups: list[Group]) -> Batch:
+        problem, settings, least = self.problem, self.settings, self.objective.least_lift
+        realised = [c.realise(rows, least, settings.width) for c, rows in groups]
+        funnels = Funnels.join([part for part, _ in realised])
+        candidates = [candidate for candidate, rows in groups for _ in rows]
+        parameters = np.concatenate([rows for _, rows in groups]).T
+        values = parameters[at.FEEDFORWARD].reshape(-1, len(problem.system.inputs), len(candidates))
+        inputs = feedforward(settings.noise, values, problem.steps)
+        for lane, candidate in enumerate(candidates):
+            if candidate.inputs is not None:
+                inputs[..., lane] += candidate.inputs
+        lanes = Lanes(
+            feedforward=inputs,
+            paths=[path for _, paths in realised for path in paths],
+            ahead=np.exp(parameters[at.AHEAD]),
+            route=np.array([candidate.route for candidate in candidates]),
+            clearance=least + np.exp(parameters[at.LIFT_TO_KEEP]),
+        )
+        return Batch(self.steering, funnels, self.steering.references(funnels, lanes))
+
+    def _plan(self) -> _Plan:
+        """Races, one after another for as long as the budget lasts."""
+        while True:
+            yield from self._race((yield from self._open()))
+
+    def _open(self) -> Generator[list[Group], list[Sample], list[_Racer]]:
+        initialisation, several = self._initialisation, self.settings.candidates > 1
+        tried = [*(yield self._filled(self._first))]
+        stuck = all(map(self.objective.shortfall, tried))
+        affordable = self.spent + SKETCH_ROLLOUTS + 2 * self.size <= self.rollouts
+        if several and stuck and affordable and self.steering.name != "none":
+            self.spent += SKETCH_ROLLOUTS
+            sketched = initialisation.sketched(self._random)
+            for first in range(0, len(sketched), self.size):
+                tried += yield self._filled(sketched[first:])
+        self.objective.calibrate(tried)
+
+        tried = tried if several else tried[:1]
+        deviation = initialisation.deviation(min(tried, key=self._value))
+        for _ in range(several * min(round(_SCOUTING * self.rollouts / self.size), _MOST_SCOUTS)):
+            leaders = self._distinct(tried, self.size // 4)
+            tried += yield [
+                (trial.candidate, self._sample(pi2.Search(trial.parameters, 2 * deviation), count))
+                for trial, count in zip(leaders, self._shares(len(leaders)), strict=True)
+            ]
+        field = self._distinct(tried, min(self.settings.candidates, self.size // 4))
+        return [_Racer(t.candidate, pi2.Search(t.parameters, deviation), t) for t in field]
+
+    def _race(self, racers: list[_Racer]) -> _Plan:
+        """Until the winner has all but stopped improving."""
+        entered, begun, milestone = len(racers), self.spent, racers[0].best
+        length = min(_RACE * self.rollouts, _PATIENCE * self.size)
+        for round_ in itertools.count(1):
+            elapsed = (self.spent - begun) / length
+            racers.sort(key=lambda racer: self._value(racer.best))
+            del racers[max(1, int(np.ceil(entered ** (1 - elapsed) - 1e-9))) :]
+            if round_ % _PATIENCE == 0:
+                if not self.objective.improves(racers[0].best, milestone):
+                    return
+                milestone = racers[0].best
+            adapting = self.settings.adapt_funnels and round_ % 2 == 0
+            groups, counts = [], self._shares(len(racers))
+            for racer, count in zip(racers, counts, strict=True):
+                adapted = self._adapted(racer) if adapting and count > 2 else []
+                rows = self._sample(racer.search, count - len(adapted))
+                if count > _FEW:
+                    rows[0] = racer.search.mean
+                groups += [(racer.candidate, rows), *adapted]
+            trials = yield groups
+            for racer, count in zip(racers, counts, strict=True):
+                self._improve(racer, trials[:count])
+                trials = trials[count:]
+
+    def _adapted(self, racer: _Racer) -> list[Group]:
+        """The best rollout again, with funnels derived from what it did. It is on trial."""
+        best = racer.best
+        if best is racer.adapted_to or not np.isfinite(best.cost):
+            return []
+        racer.adapted_to = best
+        candidate, parameters = best.candidate.adapted(
+            best, self.objective.level(best), _NEAR_MISS * self.objective.length
+        )
+        return [(candidate, parameters[None])]
+
+    def _improve(self, racer: _Racer, trials: list[Sample]) -> None:
+        own = [trial for trial in trials if trial.candidate is racer.candidate]
+        samples = np.array([trial.parameters for trial in own])
+        values = np.array([self._value(trial) for trial in own])
+        racer.search = pi2.update(racer.search, samples, values, self.settings.rule)
+        racer.best = best = min([racer.best, *trials], key=self._value)
+        if best.candidate is not racer.candidate:
+            racer.candidate = best.candidate
+            racer.search = racer.search._replace(mean=best.parameters)
+
+    def _filled(self, groups: list[Group]) -> list[Group]:
+        """A whole batch: the lanes that `groups` leave free try variations of them."""
+        if (free := self.size - len(groups)) <= 0:
+            return groups[: self.size]
+        deviation = self._initialisation.deviation(None)
+        more = np.bincount(np.arange(free) % len(groups))
+        return groups + [
+            (candidate, self._sample(pi2.Search(rows[0], deviation), count))
+            for (candidate, rows), count in zip(groups, more, strict=False)
+        ]
+
+    def _sample(self, search: pi2.Search, count: int) -> np.ndarray:
+        """In mirrored pairs, so that every direction is tried both ways."""
+        noise = self._random.standard_normal((-(-count // 2), len(search.mean)))
+        return pi2.sample(search, np.concatenate([noise, -noise])[:count])
+
+    def _shares(self, count: int) -> list[int]:
+        return np.bincount(np.arange(self.size) % count).tolist()
+
+    def _value(self, trial: Sample) -> float:
+        return self.objective.value(trial, self.spent / self.rollouts)
+
+    def _distinct(self, trials: list[Sample], count: int) -> list[Sample]:
+        """The best trial, then the best that went another way, and so on."""
+        trials = sorted(trials, key=self._value)
+        paths = np.nan_to_num(
+            [trial.margins[:, :: -(-self.problem.steps // 24)] for trial in trials]
+        )
+        free = np.isfinite([trial.cost for trial in trials])
+        chosen: list[Sample] = []
+        free[0] = True
+        while free.any() and len(chosen) < max(count, 1):
+            best = int(free.argmax())
+            chosen.append(trials[best])
+            free &= abs(paths - paths[best]).max((1, 2)) > _DISTINCT * self.objective.length
+        return chosen

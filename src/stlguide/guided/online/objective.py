@@ -1,0 +1,85 @@
+"""The online objective: the cost, plus a rising penalty on missing margin."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stlguide.evaluate.between import breaches
+from stlguide.evaluate.judge import cost_of, signals_of
+from stlguide.expr.tape import Tape
+from stlguide.guided.funnels.table import PredicateTable
+from stlguide.guided.online.candidate import Sample
+
+_CUBIC_WEIGHTS = (200, 5000)  # the paper's, first and last
+_LINEAR_WEIGHTS = (20, 1000)  # in typical costs for a typical margin
+_FLOAT32_ERROR = 2e-5  # of a typical margin
+
+
+class Objective:
+    def __init__(self, table: PredicateTable, penalty: str) -> None:
+        self.table, self.problem, self._penalty = table, table.problem, penalty
+        system = self.problem.system
+        self._limits = Tape(system.signals, system.saturation.others)
+        self.length = table.typical_margin()
+        # Margin beyond the required, which a rollout in float32 needs for its replay to pass.
+        self.safety = _FLOAT32_ERROR * self.length
+        self.least_lift = 2 * self.safety
+        self._typical_cost, self._least_cost = 1.0, np.inf
+
+    def score(self, states: np.ndarray, inputs: np.ndarray) -> tuple[Sequence, ...]:
+        """Each rollout's cost, robustness, broken limits and margins; the worst if not finite."""
+        with np.errstate(all="ignore"):
+            signals = signals_of(self.problem, states, inputs)
+            margins = self.table.tape.stacked(*signals.values())
+            robustness = self.table.read(margins).robustness
+            cost = cost_of(self.problem, signals) if self.problem.cost else -robustness
+            slacks = self._limits.stacked(*signals.values()).min(-1)
+            broken = np.maximum(-slacks, 0).sum(0)
+            failed = ~np.isfinite(states.sum((1, 2)) + inputs.sum((1, 2)) + broken) | np.isnan(cost)
+        cost, broken = np.where(failed, np.inf, [cost, broken])
+        robustness = np.where(failed, -np.inf, robustness)
+
+        # Looking between samples is slow, so it is kept for rollouts that would be the best yet.
+        solved = (robustness >= self.problem.min_robustness + self.safety) & (broken == 0)
+        for lane in np.flatnonzero(solved)[cost[solved].argsort()]:
+            if cost[lane] < self._least_cost:
+                own = list(signals_of(self.problem, states[lane], inputs[lane]).values())
+                found = breaches(self.problem, states[lane], inputs[lane], own)
+                broken[lane] = sum(breach.depths.max() for breach in found)
+                self._least_cost = self._least_cost if found else cost[lane]
+        return cost.tolist(), robustness.tolist(), broken.tolist(), list(margins.swapaxes(0, 1))
+
+    def calibrate(self, trials: Sequence[Sample]) -> None:
+        """Scale the penalty to the costs of the first rollouts."""
+        costs = [abs(trial.cost) for trial in trials if np.isfinite(trial.cost)]
+        typical = float(np.median(costs)) if costs and self.problem.cost else self.length
+        self._typical_cost = typical or max(costs, default=0.0) or 1.0
+
+    def shortfall(self, trial: Sample) -> float:
+        missing = self.problem.min_robustness + self.safety - trial.robustness
+        return max(missing, 0) + trial.broken
+
+    def rank(self, trial: Sample) -> tuple[float, float]:
+        """A key that sorts the better of two trials first."""
+        return self.shortfall(trial), trial.cost
+
+    def improves(self, new: Sample, old: Sample) -> bool:
+        """Whether `new` is so much better that going on is worth more than starting again."""
+        if self.shortfall(old):
+            return self.shortfall(new) < 0.5 * self.shortfall(old)
+        return new.cost < old.cost - 0.002 * abs(old.cost)
+
+    def value(self, trial: Sample, progress: float) -> float:
+        """What PI2 minimises when the share `progress` of the budget is spent."""
+        shortfall = self.shortfall(trial)
+        if self._penalty == "cubic":
+            first, last = _CUBIC_WEIGHTS
+            return trial.cost + (first + (last - first) * progress) * min(shortfall, 1e50) ** 3
+        first, last = _LINEAR_WEIGHTS
+        weight = first * (last / first) ** progress * self._typical_cost / self.length
+        return trial.cost + weight * shortfall
+
+    def level(self, trial: Sample) -> float:
+        """The margin for funnels to ask for next: with no cost, as much as has been reached."""
+        least = self.problem.min_robustness
+        return least if self.problem.cost else max(least, trial.robustness)

@@ -1,0 +1,31 @@
+"""The settings of the online stage."""
+
+from dataclasses import dataclass, field
+
+from stlguide.guided.guides.feedforward import NOISES, Noise
+from stlguide.guided.pi2 import Rule
+from stlguide.runtime.errors import InputError, unknown
+
+
+@dataclass(frozen=True)
+class Settings:
+    samples: int | None = None  # rollouts in a batch; by default it suits the budget
+    noise: Noise = "knots"
+    spread: float = 0.3  # of the first noise, as a share of the inputs that the guide needs
+    rule: Rule = field(default_factory=Rule)
+    # "linear" is scaled to the problem and reaches the margin. "cubic" is the paper's.
+    penalty: str = "linear"
+    additive: bool = False  # add the feedforward after the guide, not before it
+    width: float = 0.0  # Gamma - gamma of derived funnels
+    candidates: int = 4  # schedules and routes that race each other
+    search_funnels: bool = True
+    adapt_funnels: bool = True
+
+    def __post_init__(self) -> None:
+        if self.noise not in NOISES:
+            raise unknown("noise", self.noise, NOISES)
+        if self.penalty not in ("linear", "cubic"):
+            raise unknown("penalty", self.penalty, ("linear", "cubic"))
+        for name in ("samples", "candidates", "spread"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InputError(f"{name} must be positive, not {value}")

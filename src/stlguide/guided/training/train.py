@@ -1,0 +1,191 @@
+"""Training a guide, from examples to its held-out score."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import asdict
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from stlguide.control.network import Weights
+from stlguide.evaluate.device import compile_
+from stlguide.expr.tree import to_rows
+from stlguide.guided.guides.guide import Guide, Purpose, input_limits
+from stlguide.guided.training import examples
+from stlguide.guided.training.checkpoint import Checkpoint
+from stlguide.guided.training.distribution import Distribution, Ranges
+from stlguide.guided.training.examples import Job, Solutions, Syllabus
+from stlguide.guided.training.gradient import GradientDescent
+from stlguide.guided.training.imitation import dataset, imitation
+from stlguide.guided.training.recipe import Recipe, recipe_called
+from stlguide.guided.training.tuning import every_route, tuning
+from stlguide.problem.problem import Problem
+from stlguide.runtime.atomic import check_writable
+from stlguide.runtime.errors import InputError
+from stlguide.runtime.executors import run_jobs
+
+# Told the share of the work that is done, and what is being done.
+Watcher = Callable[[float, str], None]
+
+_MOST_STEPS = 2000
+
+
+def train(
+    problem: Problem,
+    ranges: Ranges | None = None,
+    *,
+    out: str | PathLike[str] | None = None,
+    seed: int = 0,
+    recipe: str | Recipe = "default",
+    executor: Executor | None = None,
+    watcher: Watcher = lambda fraction, stage: None,
+) -> Guide:
+    """A guide for the problem's system, predicates and cost, from starts within `ranges`.
+
+    `ranges` gives (lowest, highest) by state; other states start as in the problem. `recipe` is
+    "default", "any-scene", "paper" or a Recipe. The guide is saved as `out`, if given. Until then
+    the work is kept in `out` + ".partial", and the same call goes on from there.
+    """
+    began, recipe = time.perf_counter(), recipe_called(recipe)
+    if not 0 <= seed < 2**63:
+        raise InputError(f"the seed must be a whole number from 0 up, not {seed}")
+    spans = tuple((name, (float(low), float(high))) for name, (low, high) in (ranges or {}).items())
+    syllabus = Syllabus(problem, tuple(sorted(spans)), recipe, seed)
+    distribution = examples.distribution_of(syllabus)
+    if distribution.steps > _MOST_STEPS:
+        raise InputError(f"training takes at most {_MOST_STEPS} steps, not {distribution.steps}")
+    jobs = examples.jobs_for(syllabus)
+    if out is not None:
+        check_writable(out)
+    checkpoint = Checkpoint(
+        None if out is None else f"{out}.partial", _identity(syllabus, distribution)
+    )
+    try:
+        held_out, *solved = _examples(jobs, checkpoint, executor, watcher)
+        typical_cost = float(np.median([found.typical_cost for _, found in solved]))
+        features, targets = dataset(distribution, solved)
+        architecture = distribution.learnt.law.architecture
+        assert architecture
+        points = features.reshape(-1, features.shape[-1]).T
+        weights: Weights = architecture.initial(points, np.random.default_rng(seed))
+        stages = (
+            imitation(distribution, features, targets, seed),
+            tuning(distribution, typical_cost, seed),
+        )
+        marks = 0.2, 0.3 if recipe.tuning_steps else 1.0, 1.0
+        for stage, *span in zip(stages, marks, marks[1:], strict=False):
+            weights = _descend(stage, weights, checkpoint, watcher, *span)
+        score = _held_out_score(distribution, weights, *held_out)
+    except BaseException:
+        checkpoint.save()
+        raise
+
+    record = {"ranges": dict(spans), "seed": seed, "recipe": asdict(recipe), "held_out": score}
+    record |= {
+        "examples": sum(job.size for job, _ in solved),
+        "seconds": time.perf_counter() - began,
+    }
+    arrays = {name: np.asarray(values) for name, values in weights.items()}
+    guide = Guide(_purpose(distribution), distribution.blueprint, arrays, record)
+    if out is not None:
+        guide.save(out)
+    checkpoint.discard()
+    return guide
+
+
+def _examples(
+    jobs: list[Job], checkpoint: Checkpoint, executor: Executor | None, watcher: Watcher
+) -> list[tuple[Job, Solutions]]:
+    waiting = [job for job in jobs if f"examples {job.number}" not in checkpoint]
+    for done, (index, found) in enumerate(run_jobs(examples.solve, waiting, executor), start=1):
+        checkpoint.put(f"examples {waiting[index].number}", found)
+        watcher(0.2 * (1 - (len(waiting) - done) / len(jobs)), "solving examples")
+    return [(job, Solutions(*checkpoint.leaves(f"examples {job.number}"))) for job in jobs]
+
+
+def _descend(
+    stage: GradientDescent,
+    weights: Weights,
+    checkpoint: Checkpoint,
+    watcher: Watcher,
+    low: float,
+    high: float,
+) -> Weights:
+    done, weights, state = checkpoint.get(stage.name, (0, weights, stage.optimiser.init(weights)))
+    advance = stage.stepper()
+    for step in range(int(done), stage.steps):
+        # Drawn before waiting for the last step, so that the two overlap.
+        data = stage.draw(step)
+        weights, state = advance({k: np.asarray(v) for k, v in weights.items()}, state, data)
+        checkpoint.put(stage.name, (step + 1, weights, state))
+        watcher(low + (high - low) * (step + 1) / stage.steps, stage.name)
+    return weights
+
+
+def _held_out_score(
+    distribution: Distribution, weights: Weights, job: Job, found: Solutions
+) -> dict[str, float]:
+    """The network alone, on its best route, against PI2 on problems that it has not seen."""
+
+    def assess(weights: Weights, exercises: Any) -> Any:
+        exercises = every_route(distribution, exercises)
+        run = distribution.learnt.rollout(weights, exercises.start, exercises.references)
+        return distribution.objective(exercises, run, found.typical_cost[0]).reshape(-1, job.size)
+
+    own = np.fmin.reduce(np.asarray(compile_(assess)(weights, job.exercises(distribution.learnt))))
+    theirs = np.fmin.reduce(found.objective)
+    excess = (own - theirs) / (abs(theirs) + 1e-3 * found.typical_cost[0])
+    excess = np.nan_to_num(excess[np.isfinite(theirs)], nan=1e9, posinf=1e9)
+    return {
+        "problems": len(excess),
+        "median_excess": float(np.median(excess)) if len(excess) else 0.0,
+        "within_5_percent": float((excess <= 0.05).sum() / max(len(excess), 1)),
+    }
+
+
+def _purpose(distribution: Distribution) -> Purpose:
+    system, cost, labels = distribution.system, distribution.problem.cost, distribution.scene.labels
+    return Purpose(
+        system.states,
+        system.inputs,
+        system.equations,
+        input_limits(system),
+        system.continuous,
+        distribution.problem.dt,
+        labels,
+        distribution.scene.margins if labels else (),
+        repr(cost) if cost else "",
+    )
+
+
+def _identity(syllabus: Syllabus, distribution: Distribution) -> str:
+    """Differs if anything that training depends on does."""
+    problem, system = syllabus.problem, distribution.system
+    graphs = to_rows(
+        [
+            *system.equations,
+            *system.saturation.expressions,
+            *system.saturation.others,
+            *distribution.scene.margins,
+        ]
+    )
+    numbers = [
+        problem.horizon,
+        distribution.dt,
+        problem.min_robustness,
+        *distribution.low,
+        *distribution.high,
+    ]
+    parts = [
+        graphs,
+        numbers,
+        str(problem.task),
+        repr(problem.cost),
+        asdict(syllabus.recipe),
+        syllabus.seed,
+    ]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

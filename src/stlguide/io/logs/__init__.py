@@ -1,0 +1,1 @@
+"""Reading recorded traces from files and data frames."""

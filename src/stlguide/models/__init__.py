@@ -1,0 +1,1 @@
+"""Systems, their limits, and the `Dynamics` protocol behind which they are integrated."""

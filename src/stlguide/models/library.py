@@ -1,0 +1,74 @@
+"""Ready-made systems, in continuous time. Each takes further `limits`, as formulas or text."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from stlguide.expr.tree import Expr, apply, signal
+from stlguide.models.system import System
+from stlguide.runtime.errors import InputError, located
+from stlguide.stl.tree import Formula
+from stlguide.stl.vocabulary import scope_of
+
+Limits = Iterable[Formula | str]
+
+
+def single_integrator(
+    dimensions: int = 2, *, max_speed: float | None = None, limits: Limits = ()
+) -> System:
+    """States x, y, z; their velocities ux, uy, uz are the inputs."""
+    axes = _axes(dimensions)
+    inputs = tuple(f"u{axis}" for axis in axes)
+    system = System(axes, inputs, _signals(inputs))
+    return with_limits(system, _at_most(inputs, max_speed), limits)
+
+
+def double_integrator(
+    dimensions: int = 2,
+    *,
+    max_acceleration: float | None = None,
+    max_speed: float | None = None,
+    limits: Limits = (),
+) -> System:
+    """States x, y, z, then vx, vy, vz; the accelerations ax, ay, az are the inputs."""
+    axes = _axes(dimensions)
+    speeds, inputs = (tuple(letter + axis for axis in axes) for letter in "va")
+    system = System(axes + speeds, inputs, _signals(speeds + inputs))
+    own = _at_most(inputs, max_acceleration) + _at_most(speeds, max_speed)
+    return with_limits(system, own, limits)
+
+
+def unicycle(
+    *, max_speed: float | None = None, max_turn_rate: float | None = None, limits: Limits = ()
+) -> System:
+    """States x, y, heading; inputs v, the speed forwards or backwards, and w, the turn rate."""
+    v, w, heading = _signals(("v", "w", "heading"))
+    rates = (v * apply("cos", heading), v * apply("sin", heading), w)
+    own = _at_most(("v",), max_speed) + _at_most(("w",), max_turn_rate)
+    return with_limits(System(("x", "y", "heading"), ("v", "w"), rates), own, limits)
+
+
+def with_limits(system: System, *groups: Limits) -> System:
+    scope = scope_of(system.signals, {})
+    with located("limits"):
+        listed = [one for g in groups for one in ([g] if isinstance(g, str | Formula) else g)]
+        more = [scope.formula(limit) if isinstance(limit, str) else limit for limit in listed]
+    return replace(system, limits=(*system.limits, *more))
+
+
+def _axes(dimensions: int) -> tuple[str, ...]:
+    if dimensions not in (1, 2, 3):
+        raise InputError(f"dimensions must be 1, 2 or 3, not {dimensions!r}")
+    return ("x", "y", "z")[:dimensions]
+
+
+def _signals(names: tuple[str, ...]) -> tuple[Expr, ...]:
+    return tuple(map(signal, names))
+
+
+def _at_most(names: tuple[str, ...], bound: float | None) -> list[Formula]:
+    """A limit on the Euclidean length of these signals, if there is a bound."""
+    if bound is None:
+        return []
+    if not bound > 0:
+        raise InputError(f"the limit on {', '.join(names)} must be positive, not {bound!r}")
+    return [apply("norm" if len(names) > 1 else "abs", *_signals(names)) <= bound]

@@ -1,0 +1,1 @@
+"""JAX functions, translated into expressions."""

@@ -1,0 +1,120 @@
+"""Dynamics, predicates and costs from plain JAX functions.
+
+The function is traced once and its program becomes expressions, like those of a problem file. So
+what it describes needs no JAX to solve, to save or to deploy.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stlguide.expr.calculus import ONE, ZERO
+from stlguide.expr.tree import TIME, Expr, names, signal
+from stlguide.models.library import with_limits
+from stlguide.models.system import System
+from stlguide.runtime.errors import InputError, located
+from stlguide.stl.tree import And, Constant, Formula, Or
+
+Argument = str | Sequence[str]  # a scalar signal, or a vector of them
+_OTHERWISE = "write it with simpler jax.numpy, or pass it to solve() as plant= with a rough model"
+
+
+def dynamics(
+    function: Callable[..., Any],
+    states: Sequence[str],
+    inputs: Sequence[str],
+    *,
+    continuous: bool = True,
+    limits: Iterable[Formula | str] = (),
+) -> System:
+    """The system whose dx/dt, or next x unless `continuous`, is `function(x, u)` or `(x, u, t)`."""
+    states, inputs = (n.split() if isinstance(n, str) else n for n in (states, inputs))
+    arguments = (states, inputs, TIME)[: max(2, len(_parameters(function)))]
+    equations, _ = _trace(function, arguments)
+    if equations.size != len(states):
+        raise InputError(
+            f"{_name(function)} gives {equations.size} values for {len(states)} states"
+        )
+    return with_limits(System(tuple(states), tuple(inputs), tuple(equations), continuous), limits)
+
+
+def expression(function: Callable[..., Any], *arguments: Argument) -> Expr:
+    """The scalar that `function` returns, for a cost or a comparison.
+
+    Each of `arguments` names the signal, or the vector of signals, to pass. With none, the
+    function's own parameter names are the signals: `expression(lambda ux, uy: ux**2 + uy**2)`.
+    """
+    return _scalar(function, arguments)[0]
+
+
+def predicate(function: Callable[..., Any], *arguments: Argument) -> Formula:
+    """The formula that holds where `function` is true, or where its value is at least zero.
+
+    Arguments are as for `expression`. The formula takes the function's name.
+    """
+    value, is_truth = _scalar(function, arguments)
+    with located(_name(function)):
+        formula = _as_formula(value) if is_truth else value >= 0
+    return formula.named(_name(function)) if _name(function).isidentifier() else formula
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", "the function")
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [
+        p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+    ]
+
+
+def _scalar(function: Callable[..., Any], arguments: Sequence[Argument]) -> tuple[Expr, bool]:
+    values, is_truth = _trace(function, arguments or _parameters(function))
+    if values.size != 1:
+        raise InputError(f"{_name(function)} must give one number, not {values.size}")
+    return values[0], is_truth
+
+
+def _trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> tuple[np.ndarray, bool]:
+    """Every result in one flat array of expressions, and whether they are truth values."""
+    import jax
+
+    from stlguide.models.tracing.jaxprs import UNSUPPORTED, Interpreter
+    from stlguide.models.tracing.primitives import elementwise
+
+    signals = [elementwise(signal, np.array(argument, object)) for argument in arguments]
+    with jax.enable_x64(True), located(_name(function)):
+        try:
+            program = jax.make_jaxpr(function)(*(np.zeros(array.shape) for array in signals))
+        except jax.errors.JAXTypeError as error:
+            raise InputError(
+                "JAX cannot trace it, as it uses NumPy, math or a Python `if` on a signal; "
+                f"{_OTHERWISE} ({str(error).splitlines()[0]})"
+            ) from error
+        try:
+            results = Interpreter().run(program, signals)
+        except InputError as error:
+            raise InputError(f"{error}; {_OTHERWISE}") from None
+        values = np.concatenate([np.empty(0, object), *(result.ravel() for result in results)])
+        for name in names(*values):
+            if name.startswith(UNSUPPORTED):
+                primitive = name.removeprefix(UNSUPPORTED)
+                raise InputError(f"JAX's {primitive!r} is not supported here; {_OTHERWISE}")
+    return values, all(result.dtype == bool for result in program.out_avals)
+
+
+def _as_formula(truth: Expr) -> Formula:
+    """Read the comparisons back out of an expression that is 0 or 1, to recover their margins."""
+    match truth.op, truth.args:
+        case "number", _:
+            return Constant(truth is ONE)
+        case "where", (margin, then, otherwise) if {then, otherwise} == {ONE, ZERO}:
+            return margin >= 0 if then is ONE else margin < 0
+        case "min" | "max", operands:
+            return (And if truth.op == "min" else Or)(tuple(map(_as_formula, operands)))
+        case "-", (one, operand) if one is ONE:
+            return ~_as_formula(operand)
+    raise InputError("combine comparisons with & | ~ only, or return a margin instead")

@@ -1,0 +1,42 @@
+"""A scalar expression with its first and second derivatives, as one tape."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from stlguide.expr.calculus import SMALLEST_ROOT, gradients, hessian
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import Expr, number, rebuild, signal
+
+# The radius within which the tip of a norm is rounded off. Names with "#" cannot be a user's.
+ROUNDING = "#rounding"
+
+
+class Smooth:
+    """Call with the `variables`, the `others` and the rounding, all of one shape.
+
+    Returns the value, the slopes along `self.read`, and the curvatures at `self.pairs`.
+    """
+
+    def __init__(self, expression: Expr, variables: Sequence[str], others: Sequence[str]) -> None:
+        (slopes,) = gradients([expression], variables)
+        slopes = dict(sorted(slopes.items()))
+        curvature = hessian(expression, variables, round_norms=True)
+        self.read = np.array(list(slopes), int)
+        self.pairs = np.array(list(curvature), int).reshape(-1, 2).T
+        derivatives = rebuild([*slopes.values(), *curvature.values()], _round_tips)
+        self._tape = Tape([*variables, *others, ROUNDING], [expression, *derivatives])
+
+    def __call__(self, *arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        values = self._tape.stacked(*arguments)
+        return values[0], values[1 : 1 + len(self.read)], values[1 + len(self.read) :]
+
+
+smooth = lru_cache(maxsize=256)(Smooth)
+
+
+def _round_tips(node: Expr, args: tuple[Expr, ...]) -> Expr:
+    if node is number(SMALLEST_ROOT):
+        return signal(ROUNDING)
+    return Expr(node.op, args) if args else node

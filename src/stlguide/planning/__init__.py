@@ -1,0 +1,1 @@
+"""The search over routes and schedules: sketches, moves, repairs and bounds."""

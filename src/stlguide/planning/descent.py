@@ -1,0 +1,181 @@
+"""Local search over schedules: many routes at once, with the effort going to the best."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from stlguide.ocp.interior import Effort
+from stlguide.planning.grid import DISTINCT, Grid, Plan
+from stlguide.planning.moves import Move, Neighbours
+from stlguide.runtime.budget import Budget
+
+_STAGES_A_ROUND = 1200  # enough to hide NumPy's overhead; more would try stale neighbours
+_RIVAL = 0.3  # a route that is worse than the best by this share gets no more effort
+_SAME_ROUTE = 0.02
+
+
+@dataclass(eq=False)
+class _Route:
+    plan: Plan
+    moves: Iterator[Move]
+    seen: set[int]
+    failures: float = 0
+
+
+class Descent:
+    """`patience` is how many neighbours in a row may fail before the best route is left alone.
+
+    The descent also ends after `allowance` of work.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        neighbours: Neighbours,
+        effort: Effort,
+        budget: Budget,
+        patience: float,
+        allowance: float,
+    ) -> None:
+        self._grid, self._neighbours, self._effort, self._budget = grid, neighbours, effort, budget
+        self._patience, self._allowance = patience, allowance
+        self._routes: list[_Route] = []
+        self._visited: list[np.ndarray] = []
+        self._stale = 0  # plans polished since the best one last improved
+
+    def __call__(self, plans: list[Plan]) -> Iterator[list[Plan]]:
+        """Yields the best plan of each route, best first: at the start, and after each batch."""
+        end = self._budget.work + self._allowance
+        self._add(plans)
+        while True:
+            yield [route.plan for route in self._routes]
+            best = self._routes[0].plan
+            if self._budget.work > end or self._stale > 4 * self._patience:
+                return
+            if (
+                not best.violation and self._grid.at_upper_bound(best.robustness)
+            ) or not self._step():
+                return
+
+    def _add(self, plans: list[Plan]) -> None:
+        self._remember(plans)
+        self._routes += [_Route(p, self._neighbours(p), {_digest(p.required)}) for p in plans]
+        self._tidy()
+
+    def _step(self) -> bool:
+        """Try a batch of neighbours, if there are any left."""
+        grid, best = self._grid, self._routes[0].plan
+        room = max(2, _STAGES_A_ROUND // grid.steps)
+        tried: list[tuple[_Route, Move]] = []
+        for route in self._routes:
+            left = (
+                self._patience * max(0, 1 - self._behind(route.plan) / _RIVAL) ** 2 - route.failures
+            )
+            share = int(np.ceil(min(left, max(room // 3, 2), room - len(tried))))
+            tried += [(route, move) for move in islice(route.moves, max(share, 0))]
+        if not tried:
+            return False
+
+        guesses = np.array([move.trajectory for _, move in tried])
+        margins = grid.scheduler.margins(guesses)
+        for b, (_, move) in enumerate(tried):
+            if move.without:
+                margins[move.without[0], b, move.without[1]] -= 1e3 * grid.row_size.max()
+        levels = grid.scheduler(guesses, margins).levels
+        fresh = []
+        for b, (route, move) in enumerate(tried):
+            digest = _digest(levels[:, b] > -np.inf)
+            route.failures += 0.25
+            if self._leads_elsewhere(route, move) if move.new_route else digest not in route.seen:
+                route.seen.add(digest)
+                fresh.append(b)
+        if not fresh:
+            return True
+
+        tried = [tried[b] for b in fresh]
+        cutoff = np.array([self._cutoff(route.plan, move) for route, move in tried])
+        plans = grid.solve(guesses[fresh], self._effort, self._budget, levels[:, fresh], cutoff)
+        new_routes = []
+        for (route, move), plan in zip(tried, plans, strict=True):
+            route.failures += 0.75
+            if plan.key < route.plan.key:
+                if self._gain(route.plan, plan) > 2 * self._effort.tolerance:
+                    route.moves, route.failures = self._neighbours(plan), 0
+                route.plan = plan
+            elif move.new_route and self._behind(plan) < _RIVAL / 3:
+                new_routes.append(plan)
+        self._remember([route.plan for route in self._routes])
+        self._add(self._remember(new_routes))
+        improved = self._gain(best, self._routes[0].plan) > 2 * self._effort.tolerance
+        self._stale = 0 if improved else self._stale + len(fresh)
+        return True
+
+    def _leads_elsewhere(self, route: _Route, move: Move) -> bool:
+        """Whether a flip may find a new route: it does not land right beside a known one."""
+        own, flipped = self._grid.outlines(np.array([route.plan.trajectory, move.trajectory]))
+        nearest = abs(np.array(self._visited) - flipped).max(1).min()
+        return nearest > 0.6 * abs(own - flipped).max()
+
+    def _remember(self, plans: list[Plan]) -> list[Plan]:
+        """Note where the plans go. Returns those that go where none went before."""
+        new = []
+        outlines = (
+            self._grid.outlines(np.array([plan.trajectory for plan in plans])) if plans else ()
+        )
+        for plan, outline in zip(plans, outlines, strict=True):
+            if not self._visited or abs(np.array(self._visited) - outline).max(1).min() > DISTINCT:
+                self._visited.append(outline)
+                new.append(plan)
+        return new
+
+    def _cutoff(self, parent: Plan, move: Move) -> float:
+        if parent.violation:
+            return (
+                parent.objective
+                + 1.5 * parent.violation * self._grid.program.penalties[0] * self._grid.cost_size
+            )
+        return parent.objective + 0.1 * move.new_route * abs(parent.objective)
+
+    def _gain(self, old: Plan, new: Plan) -> float:
+        if old.violation:
+            return 0.1 * (1 - new.violation / old.violation) if old.violation < np.inf else 1
+        return (old.objective - new.objective) / max(
+            abs(old.objective), 1e-3 * self._grid.cost_size
+        )
+
+    def _behind(self, plan: Plan) -> float:
+        """Roughly, the share by which a plan is worse than the best."""
+        best = self._routes[0].plan
+        if not np.isfinite(plan.violation):
+            return np.inf
+        if best.violation:
+            return 0.05 * np.log(max(plan.violation / best.violation, 1e-3))
+        dearer = (plan.objective - best.objective) / max(
+            abs(best.objective), 1e-3 * self._grid.cost_size
+        )
+        return (
+            dearer
+            if not plan.violation
+            else max(dearer + 0.1 + 0.05 * np.log1p(plan.violation / 0.05), 0.1)
+        )
+
+    def _tidy(self) -> None:
+        """Sort the routes, and drop those that have run into a better one."""
+        scene = self._grid.scene
+        self._routes.sort(key=lambda route: route.plan.key)
+        columns = scene.coordinates
+        paths = np.array(
+            [r.plan.trajectory[:, columns] / scene.size[columns] for r in self._routes]
+        )
+        self._routes = [
+            route
+            for place, route in enumerate(self._routes)
+            if not (abs(paths[:place] - paths[place]).max((1, 2), initial=0) < _SAME_ROUTE).any()
+        ]
+        self._grid.expect_cost(self._routes[0].plan.objective)
+
+
+def _digest(required: np.ndarray) -> int:
+    return hash(required.tobytes())

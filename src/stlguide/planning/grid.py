@@ -1,0 +1,240 @@
+"""A problem on one grid of times, where trajectories become schedules and schedules become plans.
+
+A trajectory here is an array (stages, n + m) of states and inputs.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from stlguide.evaluate.judge import arrivals, cost_of
+from stlguide.ocp.band import Band
+from stlguide.ocp.dynamics import Correction
+from stlguide.ocp.interior import Effort, Polish
+from stlguide.ocp.program import Program
+from stlguide.planning.scene import Scene
+from stlguide.planning.scheduler import ExtraMargin, Scheduler
+from stlguide.runtime.budget import Budget
+from stlguide.stl.normal import Node
+from stlguide.stl.tree import Window
+
+_HOPELESS = 1e9
+_NEAREST, _NEAR, _SCREENINGS = 16, 0.1, 4
+_OUTLINE_POINTS = 12
+DISTINCT = 0.07  # routes whose outlines are closer than this count as one
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A local optimum of one schedule."""
+
+    trajectory: np.ndarray
+    violation: float  # of the task, limits and dynamics, in typical sizes; 0 if negligible
+    objective: float  # the cost, or minus the robustness
+    robustness: float
+    required: np.ndarray  # (constraints, stages) the schedule that it was solved for
+    multipliers: np.ndarray  # (constraints, stages) what each costs, those on inputs last
+    hamiltonian: np.ndarray  # (steps,) what lengthening each step would add to the objective
+
+    @property
+    def key(self) -> tuple[float, float]:
+        return self.violation, self.objective
+
+
+class Grid:
+    """`steps` steps of `dt`, each integrated in `repeats` parts.
+
+    `extra_margin` is added to what the task and the limits on states require.
+    `chords` is how many points within each step are kept clear.
+    """
+
+    def __init__(
+        self,
+        scene: Scene,
+        steps: int,
+        dt: float,
+        repeats: int = 1,
+        *,
+        correction: Correction | None = None,
+        extra_margin: ExtraMargin = 0.0,
+        chords: int = 0,
+    ) -> None:
+        self.scene, self.steps, self.repeats = scene, steps, repeats
+        problem = self.problem = scene.problem
+        self.times = np.arange(steps + 1) * dt
+        self.form = scene.form
+        if steps != problem.steps:
+            self.form = replace(self.form, root=_snap(self.form.root, dt, problem.dt))
+        self.scheduler = scheduler = Scheduler(problem, self.form, self.times, extra_margin, chords)
+        self.program = Program(
+            problem,
+            self.times,
+            repeats,
+            scheduler.pieces + scheduler.chords,
+            scheduler.limits,
+            scene.sizes,
+            correction,
+        )
+        self.cost_size = self.program.cost_size
+        self.row_size = self.program.row_size[: self.program.first_fixed, None, None]
+
+    @cached_property
+    def _band(self) -> Band:
+        return Band(self.program, wide=bool(self.scheduler.chords))
+
+    def lacking(
+        self, levels: np.ndarray, margins: np.ndarray, robustness: np.ndarray
+    ) -> np.ndarray:
+        """By how many typical sizes each constraint is below its level."""
+        with np.errstate(invalid="ignore"):
+            lacking = np.fmax(levels - margins, 0) / self.row_size[: len(levels)]
+        lacking[:, robustness == -np.inf] = _HOPELESS
+        return np.minimum(lacking, _HOPELESS)
+
+    def solve(
+        self,
+        guesses: np.ndarray,
+        effort: Effort,
+        budget: Budget,
+        levels: np.ndarray | None = None,
+        cutoff: np.ndarray | None = None,
+    ) -> list[Plan]:
+        """Polish each guess under `levels`, by default those of its own best schedule."""
+        guesses = guesses.copy()
+        guesses[:, 0, : len(self.problem.start)] = self.problem.start
+        levels = self.scheduler(guesses).levels if levels is None else levels
+        cutoff = np.full(len(guesses), np.inf) if cutoff is None else cutoff
+        if (levels > -np.inf).sum(0).max(initial=0) <= 1.5 * _NEAREST:
+            return self._solve(guesses, levels, levels, effort, budget, cutoff)
+
+        # Of many constraints on a sample, keep the nearest and those that a plan runs into.
+        plans: dict[int, Plan] = {}
+        left, kept = np.arange(len(guesses)), self._nearest(self._room(guesses, levels))
+        for _ in range(_SCREENINGS):
+            screened = np.where(kept, levels, -np.inf)
+            found = self._solve(guesses[left], levels, screened, effort, budget, cutoff[left])
+            plans.update(zip(left.tolist(), found, strict=True))
+            room = self._room(np.array([plan.trajectory for plan in found]), levels)
+            again = ((room < 0) & ~kept).any((0, 2)) & (
+                [plan.objective for plan in found] < cutoff[left]
+            )
+            if not again.any():
+                break
+            left, levels, kept = (
+                left[again],
+                levels[:, again],
+                (kept | self._nearest(room))[:, again],
+            )
+        return list(plans.values())
+
+    @np.errstate(invalid="ignore")
+    def _room(self, trajectories: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        return (self.scheduler.margins(trajectories) - levels) / self.row_size
+
+    def _nearest(self, room: np.ndarray) -> np.ndarray:
+        return ~(room > np.maximum(np.partition(room, _NEAREST, axis=0)[_NEAREST - 1], _NEAR))
+
+    def _solve(
+        self,
+        guesses: np.ndarray,
+        schedule: np.ndarray,
+        levels: np.ndarray,
+        effort: Effort,
+        budget: Budget,
+        cutoff: np.ndarray,
+    ) -> list[Plan]:
+        program, batch = self.program, len(guesses)
+        inside = effort.inside * self.row_size * self.scheduler.has_inside[:, None, None]
+        aimed = levels + (self.scheduler.extra + inside)
+        if program.maximising:  # those rows are measured from the robustness
+            aimed[: program.first_limit] -= levels[: program.first_limit].clip(min=-_HOPELESS)
+        aimed[~program.reads_inputs, :, 0] = -np.inf
+        aimed = np.concatenate([aimed, program.fixed_levels.repeat(batch, 1)])
+        polish = Polish(program, self._band, effort, self.cost_size)
+        polished = polish(guesses, aimed, self.scene.coordinates, cutoff, budget)
+
+        trajectories = polished.points[..., program.signals]
+        violation, objective, robustness = self.assess(trajectories)
+        with np.errstate(all="ignore"):
+            hamiltonian = np.nan_to_num(program.hamiltonian(polished.points, polished.costate))
+            for weight, when in arrivals(self.problem, self._signals(trajectories)):
+                hamiltonian += weight * self.times[1] * (self.times[:-1] < when[:, None])
+            violation = np.nan_to_num(violation + polished.defect_norm + 0 * objective, nan=np.inf)
+        violation[violation < 10 * effort.feasibility] = 0
+        required, multipliers = schedule > -np.inf, np.nan_to_num(polished.multipliers[:-1])
+        return [
+            Plan(
+                trajectories[b],
+                violation[b],
+                objective[b],
+                robustness[b],
+                required[:, b],
+                multipliers[:, b],
+                hamiltonian[b],
+            )
+            for b in range(batch)
+        ]
+
+    @np.errstate(all="ignore")
+    def assess(self, trajectories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The violation, objective and robustness of each, taking its dynamics on trust."""
+        schedule, system = self.scheduler(trajectories), self.problem.system
+        robustness = schedule.reading.robustness
+        lacking = self.lacking(schedule.levels, schedule.margins, robustness).sum(2)
+        violation = self.program.penalties[: len(lacking)] / self.program.penalties[0] @ lacking
+        inputs = trajectories[..., len(system.states) :]
+        beyond = abs(inputs - system.saturation(inputs)) / self.scene.size[len(system.states) :]
+        violation += beyond.sum((1, 2))
+        if self.problem.cost is None:
+            return violation, -robustness, robustness
+        return violation, cost_of(self.problem, self._signals(trajectories)), robustness
+
+    def _signals(self, trajectories: np.ndarray) -> dict[str, np.ndarray]:
+        columns = (*trajectories.transpose(2, 0, 1), self.times)
+        return dict(zip(self.problem.system.signals, columns, strict=True))
+
+    def expect_cost(self, cost: float) -> None:
+        """Set the scale of the cost from a plan's."""
+        if self.problem.cost and np.isfinite(cost):
+            self.cost_size = max(abs(cost), 1e-3 * self.program.cost_size)
+
+    def at_upper_bound(self, robustness: float) -> bool:
+        """Whether robustness is to be maximised, and no plan could have noticeably more."""
+        return not self.problem.cost and robustness * (1 + 3e-3) >= self.scene.upper_bound
+
+    def outlines(self, trajectories: np.ndarray) -> np.ndarray:
+        """Evenly spaced points along each route, which compare routes whatever their timing."""
+        columns = self.scene.coordinates or [0]
+        routes = trajectories.transpose(2, 0, 1)[columns] / self.scene.size[columns, None, None]
+        routes = np.where(abs(routes) < _HOPELESS, routes, 0)
+        along = np.zeros(routes.shape[1:])
+        np.cumsum(np.sqrt((np.diff(routes) ** 2).sum(0)) + 1e-9, axis=1, out=along[:, 1:])
+        offsets = 2 * np.arange(len(along))[:, None]
+        shares = (along / along[:, -1:] + offsets).ravel()
+        wanted = np.arange(1, _OUTLINE_POINTS + 1) / _OUTLINE_POINTS + offsets
+        return np.hstack([np.interp(wanted, shares, axis.ravel()) for axis in routes])
+
+    def resample(self, trajectory: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """A trajectory that was sampled at `times`, on this grid."""
+        return sample_at(trajectory, np.interp(self.times, times, np.arange(len(times))))
+
+
+def sample_at(trajectory: np.ndarray, stages: np.ndarray) -> np.ndarray:
+    """Interpolate at fractional stages."""
+    before = np.minimum(stages.astype(int), len(trajectory) - 2)
+    share = (stages - before)[..., None]
+    return (1 - share) * trajectory[before] + share * trajectory[before + 1]
+
+
+def _snap(node: Node, dt: float, own_dt: float, repeated: bool = False) -> Node:
+    """Round windows to a coarse grid, so that none is left without a sample."""
+    if node.margin is not None:
+        return node
+    low, high = node.window.low, node.window.high
+    if repeated and node.kind != "always":  # in `G F`, visits may be a window and a step apart
+        high = max(low, high - dt + own_dt)
+    low, high = (dt * abs(float(np.ceil(end / dt - 0.5))) for end in (low, high))
+    repeated |= node.kind == "always"
+    children = tuple(_snap(child, dt, own_dt, repeated) for child in node.children)
+    return replace(node, children=children, window=Window(low, high))

@@ -1,0 +1,164 @@
+"""The neighbours of a plan. Each is a trajectory to read a new schedule off and to start from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stlguide.planning.grid import Grid, Plan, sample_at
+from stlguide.planning.sketch import run_around
+from stlguide.stl.normal import Node
+
+_MOST_EVENTS = 24
+
+
+@dataclass(frozen=True)
+class Move:
+    trajectory: np.ndarray
+    # A piece and stages at which to pretend that it fails, so that the schedule avoids it there.
+    without: tuple[int, slice] | None = None
+    new_route: bool = False
+
+
+class Neighbours:
+    def __init__(self, grid: Grid, rng: np.random.Generator, *, local: bool) -> None:
+        """If `local`, only shifts in time that the multipliers say will pay."""
+        self._grid, self._rng, self._local = grid, rng, local
+        self._optional = grid.scheduler.optional
+        self._movable = self._optional | (
+            np.arange(len(self._optional)) < len(grid.scheduler.pieces)
+        )
+        self._obstacle: dict[int, Node] = {}
+        for node in grid.form.root.conditions():
+            for part in node.conjuncts:
+                if part.held:
+                    self._obstacle |= dict.fromkeys(part.pieces(), part)
+
+    def __call__(self, plan: Plan) -> Iterator[Move]:
+        yield Move(plan.trajectory)
+        multipliers = plan.multipliers[: len(plan.required)] * (
+            plan.required & self._movable[:, None]
+        )
+        multipliers[multipliers < 0.003 * min(1, multipliers.max(initial=0))] = 0
+        required = plan.required
+        inside = np.zeros_like(required)
+        inside[:, 1:] = required[:, :-1]
+        inside[:, :-1] &= required[:, 1:]
+        at_edges = multipliers * ~inside
+        at_edges[:, 0] = 0
+        streams = [self._warps(plan, at_edges.max(0, initial=0))] * 3
+        if not self._local:
+            streams += [self._releases(plan, multipliers, at_edges), self._flips(plan, multipliers)]
+            if not self._grid.problem.system.continuous:
+                streams += [self._splices(plan, at_edges)] * 2
+        while streams:
+            for stream in list(streams):
+                if (move := next(stream, None)) is None:
+                    streams.remove(stream)
+                else:
+                    yield move
+
+    def _by_weight(self, weights: np.ndarray) -> np.ndarray:
+        """The places of the positive weights, in random order with the heavy ones first."""
+        places = np.flatnonzero(weights > 0)
+        return places[np.argsort(self._rng.exponential(size=len(places)) / weights.ravel()[places])]
+
+    def _warps(self, plan: Plan, weights: np.ndarray) -> Iterator[Move]:
+        """Move the samples at which the schedule binds earlier or later."""
+        steps = self._grid.steps
+        events = np.sort(self._by_weight(weights)[:_MOST_EVENTS])
+        if not len(events):
+            return
+        knots = np.r_[0, events, steps]
+        lengths = np.diff(knots)
+        total = np.r_[0, plan.hamiltonian.cumsum()]
+        rates = np.diff(total[knots]) / np.maximum(lengths, 1)
+
+        # All events at once, to where every stretch values its time alike.
+        unit = abs(rates) @ lengths / steps + 1e-300
+        wishes = np.exp(
+            np.clip(-np.array([[0.1], [0.25], [0.5]]) * (rates - total[-1] / steps) / unit, -1, 1)
+        )
+        balanced = (wishes * lengths).cumsum(1)
+        balanced = np.rint(balanced[:, :-1] * steps / balanced[:, -1:])
+        # Any run of events by one amount.
+        first, last = np.triu_indices(len(events))
+        inside = (np.arange(len(events)) >= first[:, None]) & (
+            np.arange(len(events)) <= last[:, None]
+        )
+        sizes = 2 ** np.arange(int(np.log2(max(steps / (24 if self._local else 4), 1))) + 1)
+        shifted = events + np.r_[sizes, -sizes][:, None, None] * inside
+        options = np.vstack([balanced, *shifted]).clip(1, steps)
+        options = np.maximum.accumulate(options, axis=1)
+
+        gain = -(np.diff(options, axis=1, prepend=0, append=steps) - lengths) @ rates
+        distance = abs(options - events).max(1)
+        worthwhile = gain > (1e-3 if self._local else 1e-4) * abs(plan.objective)
+        # The multipliers miss what moves, and the jumps of a coarse grid.
+        blind = self._grid.scene.moves or (len(events) > 1 and not self._local)
+        chance = np.where(worthwhile, 1.0, 0.2 * blind) * (distance > 0)
+        chance *= np.maximum(distance, 1) ** np.where(worthwhile, 0.5 * self._local, -1.0)
+        chance[: len(balanced)] *= 100 * worthwhile[: len(balanced)]
+        stages = np.arange(steps + 1)
+        for option in options[self._by_weight(chance)]:
+            warp = np.interp(stages, np.r_[0, option, steps + 1e-9], knots)
+            yield Move(sample_at(plan.trajectory, warp))
+
+    def _splices(self, plan: Plan, at_edges: np.ndarray) -> Iterator[Move]:
+        """Drop one sample and repeat another. Unlike a warp, this moves none of the rest."""
+        binding = (at_edges[self._optional] > 0).any(0)
+        near = np.convolve(binding, [1, 1, 1])[1:-1] > 0
+        coordinates = plan.trajectory[:, self._grid.scene.coordinates]
+        speed = np.linalg.norm(np.gradient(coordinates, axis=0), axis=1)
+        slow = 1 / (speed + 0.2 * speed.mean() + 1e-12) ** 2
+        weights = np.outer(near, slow) + np.outer(slow, near)
+        weights[0] = weights[np.diag_indices(len(near))] = 0
+        for place in self._by_weight(weights):
+            counts = np.ones(len(near), int)
+            counts[list(divmod(place, len(near)))] = 0, 2
+            yield Move(plan.trajectory.repeat(counts, 0))
+
+    def _releases(
+        self, plan: Plan, multipliers: np.ndarray, at_edges: np.ndarray
+    ) -> Iterator[Move]:
+        """Meet the task another way at one binding sample, or over the whole stretch around it."""
+        weights = np.array([at_edges, multipliers]) * self._optional[:, None]
+        for place in self._by_weight(weights):
+            whole, piece, stage = map(int, np.unravel_index(place, weights.shape))
+            first, last = run_around(plan.required[piece], stage) if whole else (stage, stage)
+            if whole and first == last:
+                first, last = 0, self._grid.steps
+            yield Move(plan.trajectory, (piece, slice(max(first, 1), last + 1)))
+
+    def _flips(self, plan: Plan, multipliers: np.ndarray) -> Iterator[Move]:
+        """Pass an obstacle that binds on its other side."""
+        grid, scene = self._grid, self._grid.scene
+        columns, stages = scene.coordinates, np.arange(grid.steps + 1)
+        size = scene.size[columns]
+        lengths = np.geomspace(0.02, 1.5, 24)
+        for piece in self._by_weight(
+            multipliers.sum(1) * [i in self._obstacle for i in range(len(multipliers))]
+        ):
+            stage, obstacle = int(multipliers[piece].argmax()), self._obstacle[piece].margin
+            assert obstacle is not None
+            point = np.r_[plan.trajectory[stage], grid.times[stage]]
+            inward = -scene.slopes((grid.scheduler.pieces[piece],), point[None])[1].ravel() * size
+            if not (norm := np.linalg.norm(inward)) > 0:
+                continue
+            ray = np.tile(point, (len(lengths), 1))
+            ray[:, columns] += lengths[:, None] * inward / norm * size
+            (values,), _ = scene.slopes((obstacle,), ray)
+            free = values >= grid.problem.min_robustness
+            beyond = free & (np.cumsum(~free) > 0)
+            if not beyond.any():
+                continue
+            push = ray[beyond.argmax(), columns] - point[columns]
+            # Push the stretch of the path that lies alongside the obstacle.
+            strides = np.linalg.norm(
+                np.diff(plan.trajectory[:, columns] / size, axis=0) * (inward != 0).any(), axis=1
+            )
+            along = np.r_[0, strides.cumsum()] + 0.2 * stages / grid.steps
+            share = np.clip(2 - abs(along - along[stage]) / (0.6 * lengths[beyond.argmax()]), 0, 1)
+            trajectory = plan.trajectory.copy()
+            trajectory[1:, columns] += share[1:, None] * push
+            yield Move(trajectory, new_route=True)

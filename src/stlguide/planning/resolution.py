@@ -1,0 +1,53 @@
+"""How coarse a grid the search can afford to work on."""
+
+import numpy as np
+
+from stlguide.expr.intervals import bounds
+from stlguide.planning.scene import Scene
+
+_FEWEST_STEPS, _MOST_STEPS = 24, 120
+_TURN_A_STEP = 0.5  # radians of the fastest natural motion
+
+
+def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float, int]:
+    """The steps, their length and their repeats. That is the problem's own grid if it is small."""
+    problem = scene.problem
+    root = scene.form.root
+    windows = [node.window for node in root.walk() if node.margin is None]
+    ends = np.array([end for w in windows for end in (w.low, w.high) if 0 < end < problem.horizon])
+    visits = sum(node.kind in ("eventually", "until") for node in root.walk())
+    rates = scene.natural_rates(scene.sizes.points[:7])
+    # A motion that only dies away needs no samples of its own.
+    fastest = float(np.median(np.maximum(abs(rates.imag), rates.real).max(-1)))
+    wanted = max(
+        12 * visits,
+        1.5 * max(visits, 1) ** 0.5 / _obstacle_radius(scene),
+        problem.horizon * max([fastest / _TURN_A_STEP, *(2 / ends)]),
+    )
+    wanted = refinement * int(np.clip(wanted, _FEWEST_STEPS, _MOST_STEPS))
+    if problem.steps <= 2 * wanted + 12:
+        return problem.steps, problem.dt, 1
+
+    lengths: np.ndarray
+    if problem.system.continuous:
+        lengths = problem.horizon / np.arange(wanted, 2 * wanted)
+    else:
+        lengths = problem.dt * np.arange(problem.steps // wanted, problem.steps // (2 * wanted), -1)
+    # The coarsest grid on which the ends of the windows fall on samples, or nearly.
+    marks = np.r_[ends, problem.horizon][:, None] / lengths
+    misfit = abs(marks - np.rint(marks)).max(0) + 0.2 * lengths[0] / lengths
+    length = float(lengths[misfit.argmin()])
+    return round(problem.horizon / length), length, scene.repeats(length, rates)
+
+
+@np.errstate(all="ignore")
+def _obstacle_radius(scene: Scene) -> float:
+    """The median depth of the round obstacles, in typical sizes. Longer steps would jump them."""
+    held = (part for node in scene.form.root.conditions() if node.held for part in node.conjuncts)
+    pieces = [part.margin for part in held if part.margin and not part.children]
+    depths = {piece: -low for piece in pieces if -np.inf < (low := bounds(piece, {})[0]) < 0}
+    if not depths:
+        return np.inf
+    _, slopes = scene.slopes(tuple(depths), scene.sizes.points[:8])
+    steepness = np.linalg.norm(slopes.T * scene.size[scene.coordinates], axis=-1).min(0)
+    return float(np.median(np.nan_to_num(list(depths.values()) / steepness, nan=np.inf)))

@@ -1,0 +1,163 @@
+"""Shortest ways round the obstacles that never move, in the two or three coordinates they read.
+
+Random detours get round a rock, but not out of a maze.
+"""
+
+from collections.abc import Iterator
+from functools import cache, reduce
+from itertools import combinations
+
+import numpy as np
+
+from stlguide.expr.tape import tape_of
+from stlguide.expr.tree import Expr, apply, names
+from stlguide.planning.scene import Scene
+from stlguide.stl.normal import Node
+from stlguide.stl.predicates import pieces, split_kinks
+
+_NODES, _NEIGHBOURS = 160, 12
+_ALL_JOINED = 48  # corners
+_STAND_OFF = 0.01
+
+Point = tuple[float, ...]
+
+
+def roadmaps(scene: Scene, rng: np.random.Generator, refinement: int) -> list["Roadmap"]:
+    """One for each body, that is, each set of coordinates that some fixed obstacle reads."""
+    coordinates = {scene.problem.system.states[axis] for axis in scene.coordinates}
+    margin = scene.problem.min_robustness  # which limits do not need
+    kept = [
+        *_always_kept(scene.form.root, scene.problem.horizon),
+        *(split_kinks(limit + margin) for limit in scene.problem.system.saturation.others),
+    ]
+    reads = {part: frozenset(names(part)) for part in kept}
+    bodies = [
+        read
+        for read in dict.fromkeys(reads.values())
+        if read <= coordinates and 2 <= len(read) <= 3
+    ]
+    return [
+        Roadmap(scene, [part for part in kept if reads[part] <= body], rng, _NODES * refinement)
+        for body in bodies
+        if not any(body < other for other in bodies)
+    ]
+
+
+def _always_kept(node: Node, horizon: float, inside: bool = False) -> Iterator[Expr]:
+    throughout = node.kind == "always" and node.window.low == 0 and node.window.high >= horizon
+    if node.kind == "and" or throughout:
+        for child in node.children:
+            yield from _always_kept(child, horizon, inside or throughout)
+    elif inside and node.margin is not None:
+        yield node.margin
+
+
+class Roadmap:
+    """Points are in typical sizes, along the scene's coordinates that `axes` marks."""
+
+    def __init__(
+        self, scene: Scene, kept: list[Expr], rng: np.random.Generator, count: int
+    ) -> None:
+        free = apply("min", *kept)
+        self.axes = scene.axes(free)
+        columns = np.array(scene.coordinates)[self.axes]
+        self._size, self._free = scene.size[columns], free
+        self._pieces = tuple(dict.fromkeys(pieces(free)))
+        self._tape = tape_of(tuple(scene.problem.system.states[c] for c in columns), self._pieces)
+        self._level = 0.95 * scene.problem.min_robustness  # anchors have only just the margin
+
+        # Points pushed out of obstacles lie along walls and in narrow passages.
+        points = scene.spread_over_scene(3 * count)
+        pushed = scene.project(free, points)[0][:, self.axes] / self._size
+        corners = self._vertices(scene, kept, points)
+        points = points[:, columns] / self._size
+        moved = (pushed != points).any(1)
+        # A little further out, where there is room, so that edges pass round what is curved.
+        outward = (pushed - points)[moved]
+        further = pushed[moved] + _STAND_OFF * outward / np.linalg.norm(outward, axis=1)[:, None]
+        pushed[moved] = np.where(self._clear(further, further, 1)[:, None], further, pushed[moved])
+        nodes = np.r_[pushed[moved][: 2 * count // 3], points[~moved]]
+        nodes = nodes[self._clear(nodes, nodes, 1)][: max(count - len(corners), count // 2)]
+        self._nodes = nodes = np.r_[corners[: 2 * count], nodes]
+
+        apart = np.linalg.norm(nodes[:, None] - nodes, axis=-1)
+        near = np.argsort(apart, axis=1)[:, 1 : _NEIGHBOURS + 1]
+        far = rng.integers(max(len(nodes), 1), size=near.shape)  # these straighten long ways
+        second = np.c_[near, far].ravel()
+        first = np.arange(len(nodes)).repeat(2 * near.shape[1])
+        one, other = np.triu_indices(min(len(corners), _ALL_JOINED), 1)
+        first, second = np.r_[first, one], np.r_[second, other]
+        open_ = self._clear(nodes[first], nodes[second], 6)
+        first, second = first[open_], second[open_]
+        self._edges = np.full(apart.shape, np.inf, np.float32)
+        self._edges[first, second] = self._edges[second, first] = apart[first, second] + 1e-4
+        self._sight, self._distances = cache(self._sight_from), cache(self._distances_to)
+        self.corners = cache(self._corners)
+
+    def _vertices(self, scene: Scene, kept: list[Expr], points: np.ndarray) -> np.ndarray:
+        """Free points where two faces of an obstacle meet. Shortest ways turn there."""
+        place = {piece: index for index, piece in enumerate(self._pieces)}
+        faces = (
+            [place[arg] for arg in part.args if arg in place] for part in kept if part.op == "max"
+        )
+        pairs = np.array([pair for own in faces for pair in combinations(own[:12], 2)], int)
+        pairs = pairs.reshape(-1, 2).T
+        sample = np.arange(pairs.shape[1]) % 8
+        values, slopes = scene.slopes(self._pieces, points[:8])
+        normals = np.nan_to_num(slopes[self.axes][:, pairs, sample].T * self._size)
+        lacking = (scene.problem.min_robustness - values[pairs, sample]).T
+        lacking += 1e-3 * np.linalg.norm(normals, axis=-1)
+        meet = np.linalg.matrix_rank(normals) == 2 if len(sample) else []
+        steps = np.linalg.pinv(normals[meet]) @ lacking[meet, :, None]
+        start = points[sample][:, scene.coordinates][meet][:, self.axes] / self._size
+        found = start + steps[..., 0]
+        return found[self._clear(found, found, 1)]
+
+    def _clear(self, starts: np.ndarray, ends: np.ndarray, parts: int) -> np.ndarray:
+        """Whether each straight line is free. Both ends of a part must be outside one same face."""
+        shares = np.linspace(0, 1, parts + 1)[:, None, None]
+        points = (starts + shares * (ends - starts)) * self._size
+        values = self._tape.stacked(*points.transpose(2, 0, 1)) >= self._level
+        holds = dict(zip(self._pieces, values[:, :-1] & values[:, 1:], strict=True))
+
+        def combined(margin: Expr) -> np.ndarray:
+            if margin in holds:
+                return holds[margin]
+            return reduce(
+                np.logical_and if margin.op == "min" else np.logical_or, map(combined, margin.args)
+            )
+
+        return np.logical_and.reduce(combined(self._free))
+
+    def _sight_from(self, point: Point) -> np.ndarray:
+        """The distance to each node, or infinity where it is hidden."""
+        visible = self._clear(np.array([point]), self._nodes, 12)
+        return np.where(visible, np.linalg.norm(self._nodes - point, axis=1), np.inf).astype(
+            np.float32
+        )
+
+    def _distances_to(self, point: Point) -> np.ndarray:
+        distances = self._sight(point)
+        while (shorter := (self._edges + distances).min(1, initial=np.inf) < distances).any():
+            distances = np.where(shorter, (self._edges + distances).min(1), distances)
+        return distances
+
+    def _corners(self, start: Point, end: Point) -> list[Point]:
+        """Where the shortest way turns; nowhere if the line is free, or if there is no way."""
+        if self._clear(np.array([start]), np.array([end]), 24)[0]:
+            return []
+        left, last_leg = self._distances(end), self._sight(end)
+        total = self._sight(start) + left
+        if not np.isfinite(total).any():
+            return []
+        way = [int(total.argmin())]
+        while left[way[-1]] < last_leg[way[-1]]:
+            way.append(int((self._edges[way[-1]] + left).argmin()))
+        points, here = np.vstack([start, self._nodes[way], end]), 0
+        corners: list[Point] = []
+        while True:
+            visible = np.flatnonzero(self._clear(points[here][None], points[here + 1 :], 24))
+            here += 1 + visible.max(initial=0)
+            if here == len(points) - 1:
+                return corners
+            corners.append(tuple(points[here].tolist()))

@@ -1,0 +1,232 @@
+"""What the search learns of a problem before it plans: its sizes, and where its conditions hold."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from stlguide.evaluate.judge import step_tape
+from stlguide.expr.calculus import ZERO, gradients
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import TIME, Expr, names
+from stlguide.ocp.dynamics import dynamics_of
+from stlguide.ocp.program import Sizes
+from stlguide.planning.bounds import signal_ranges, upper_bound
+from stlguide.problem.problem import Problem
+from stlguide.stl.normal import NormalForm, normalise
+from stlguide.stl.tree import And, Formula
+
+_PROBES, _PROBE_STEPS = 16, 8
+_TYPICAL_POINTS = 48
+_PROJECTIONS = 40
+_LIKE_SIZE = 5
+_STABLE_STEP = 1.5  # Runge-Kutta's step times the fastest rate
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """Points at which a condition holds. Coordinates that it does not read are NaN."""
+
+    points: np.ndarray  # (A, w)
+    phases: np.ndarray | None  # (A,) for a condition that moves: when, as a share of the horizon
+
+
+@lru_cache(maxsize=32)
+def smooth_form(formula: Formula) -> NormalForm:
+    return normalise(formula, smooth=True)
+
+
+@lru_cache(maxsize=256)
+def _with_slopes(
+    margins: tuple[Expr, ...], signals: tuple[str, ...], along: tuple[str, ...]
+) -> Tape:
+    slopes = gradients(margins, along)
+    flat = [row.get(i, ZERO) for i in range(len(along)) for row in slopes]
+    return Tape(signals, [*margins, *flat])
+
+
+@lru_cache(maxsize=1024)
+def _reads(margin: Expr, signals: tuple[str, ...]) -> np.ndarray:
+    return np.isin(signals, names(margin))
+
+
+class Scene:
+    """`coordinates` are the states that the task reads: the space in which routes are drawn."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, self._rng = problem, rng
+        system = problem.system
+        # Arrival is paid for only if it is scheduled, so each place of arrival is a goal.
+        places = [place for place, _ in problem.cost.arrival] if problem.cost else []
+        goals = (place.eventually() for place in places)
+        self.task = And((problem.task, *goals)) if places else problem.task
+        self.form = smooth_form(self.task)
+        self._pieces = tuple(predicate.margin for predicate in self.form.predicates)
+        read = set(names(*self._pieces))
+        self.moves = TIME in read or TIME in names(*system.equations)
+        self.coordinates = [i for i, name in enumerate(system.states) if name in read]
+        self._names = tuple(system.states[i] for i in self.coordinates)
+        self.low, self.high = np.array(list(signal_ranges(system).values())).T
+
+        count = len(system.states)
+        low, high = self.low[count:], self.high[count:]
+        bounded = np.isfinite(low) & np.isfinite(high)
+        low, high = np.where(bounded, low, 0), np.where(bounded, high, 0)
+        self._input_size = np.where(high > low, (high - low) / 2, 1.0)
+        self.rest = np.r_[problem.start, system.saturation((low + high) / 2)]
+        reach, distance = self._reach(), self._distances()
+        if not bounded.all():  # inputs without bounds are as large as the task needs them
+            needed = (distance / reach[self.coordinates]).max(initial=0)
+            self._input_size[~bounded] *= needed or 1
+            reach = self._reach()
+        self.size = np.r_[self._state_sizes(reach, distance), self._input_size]
+        self._anchors: dict[Expr, Anchors] = {}
+
+    @cached_property
+    def upper_bound(self) -> float:
+        return upper_bound(self.problem, smooth_form(self.problem.task))[0]
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        points = self._cloud(np.full(_TYPICAL_POINTS, 0.5))
+        return Sizes(self.size, points, np.inf if self.problem.cost else self.upper_bound)
+
+    def random_inputs(self, *shape: int) -> np.ndarray:
+        """Inputs that are often at their limits."""
+        spread = self._rng.normal(size=(*shape, len(self._input_size))) * self._input_size
+        return self.problem.system.saturation(self.rest[-len(self._input_size) :] + spread)
+
+    def anchors(self, margin: Expr) -> Anchors:
+        if margin not in self._anchors:
+            self._anchors[margin] = self._find_anchors(margin)
+        return self._anchors[margin]
+
+    def axes(self, margin: Expr) -> np.ndarray:
+        """Which coordinates an expression reads."""
+        return _reads(margin, self._names)
+
+    def slopes(
+        self, margins: tuple[Expr, ...], points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Values (M, S) at `points` (S, n + m + 1), and slopes along the coordinates (w, M, S)."""
+        tape = _with_slopes(margins, self.problem.system.signals, self._names)
+        both = tape.stacked(*points.T).reshape(-1, len(margins), len(points))
+        return both[0], both[1:]
+
+    @np.errstate(all="ignore")
+    def natural_rates(self, points: np.ndarray) -> np.ndarray:
+        """The eigenvalues of the dynamics, as rates, at the start and at each of `points`."""
+        problem, count = self.problem, len(self.problem.start)
+        points = np.vstack([np.r_[self.rest, 0], points])
+        dynamics = dynamics_of(problem.system, problem.dt, 1)
+        slopes = dynamics.linearise(points[None, :, :-1], points[:, -1])[1][..., :count]
+        factors = np.linalg.eigvals(
+            np.where(np.isfinite(slopes), slopes, 0).reshape(-1, count, count)
+        )
+        return np.log(np.where(abs(factors) > 0.1, factors, 0.1) + 0j) / problem.dt
+
+    def repeats(self, length: float, rates: np.ndarray) -> int:
+        """In how many parts a step of that length must be integrated."""
+        own = max(1, round(length / self.problem.dt))
+        needed = math.ceil(length * np.median(abs(rates).max(-1)) / _STABLE_STEP)
+        return min(own, max(1, needed)) if self.problem.system.continuous else own
+
+    def _cloud(self, radii: np.ndarray) -> np.ndarray:
+        """Random states, inputs and times, at about `radii` typical sizes from the start."""
+        offsets = self._rng.normal(size=(len(radii), len(self.size))) * self.size * radii[:, None]
+        times = self._rng.uniform(0, self.problem.horizon, len(radii))
+        return np.c_[np.clip(self.rest + offsets, self.low, self.high), times]
+
+    def _reach(self) -> np.ndarray:
+        """How far random inputs move each state in about an eighth of the horizon."""
+        problem, count = self.problem, len(self.problem.start)
+        length = problem.dt * np.clip(
+            problem.steps // 64, 1, None if problem.system.continuous else 16
+        )
+        repeats = self.repeats(length, self.natural_rates(np.zeros((0, len(self.rest) + 1))))
+        stride = float(length) / repeats
+        step = step_tape(problem.system, stride)
+        states, inputs = self.rest[:count], self.random_inputs(_PROBES).T
+        moved = np.zeros((count, _PROBES))
+        for k in range(_PROBE_STEPS * repeats):
+            states = step.stacked(*states, *inputs, k * stride)
+            moved = np.fmax(moved, abs(states - self.rest[:count, None]))
+        reach = np.sort(np.nan_to_num(moved, nan=0, posinf=0))[:, 3 * _PROBES // 4]
+        return np.where(reach > 1e-9, reach, np.maximum(abs(self.rest[:count]), 1))
+
+    def _distances(self) -> np.ndarray:
+        """For each coordinate, how far it is to the farthest piece that fails at the start."""
+        values, slopes = self.slopes(self._pieces, np.r_[self.rest, 0][None])
+        with np.errstate(all="ignore"):
+            distance = (self.problem.min_robustness - values) / np.sqrt((slopes**2).sum(0))
+        return np.where((slopes != 0) & np.isfinite(distance), distance, 0).max((1, 2), initial=0)
+
+    def _state_sizes(self, reach: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        size, here = reach.copy(), reach[self.coordinates]
+        distance = np.minimum(distance, 100 * here)  # what is far beyond reach is not the scene
+        size[self.coordinates] = np.where(distance > 0.01 * here, distance, here)
+        room = (self.high - self.low)[: len(size)]
+        size = np.where(room > 0, np.minimum(size, room), size)
+        # Coordinates of like size probably share a unit, and routes are then measured in that.
+        largest = np.inf
+        for axis in sorted(self.coordinates, key=lambda axis: -size[axis]):
+            size[axis] = largest = largest if _LIKE_SIZE * size[axis] > largest else size[axis]
+        return size
+
+    def _find_anchors(self, margin: Expr) -> Anchors:
+        moving = TIME in names(margin)
+        count = 256 if moving or margin.op == "max" else 64
+        points = self._cloud(np.geomspace(0.1, 1.2, count))
+        best, values = self.project(margin, points)
+        keep = values >= min(self.problem.min_robustness, np.sort(values)[-count // 8])
+        best[:, ~self.axes(margin)] = np.nan
+        if moving:
+            return Anchors(best[keep], points[keep, -1] / self.problem.horizon)
+        # One in each small cell, so that far parts are as likely as near ones.
+        best, size = best[keep], self.size[self.coordinates]
+        cells = np.nan_to_num(best / size // 0.03) @ self._rng.random(len(size))
+        return Anchors(best[np.unique(cells, return_index=True)[1]], None)
+
+    def spread_over_scene(self, count: int) -> np.ndarray:
+        """Random points in a box around the start and all anchors so far, with room to spare."""
+        columns, points = self.coordinates, self._cloud(np.zeros(count))
+        goals = (
+            self.anchors(node.margin).points
+            for node in self.form.root.conditions()
+            if node.margin and not node.held
+        )
+        nearest = [
+            near[np.nan_to_num(abs(near - self.rest[columns])).sum(1).argsort()[:16]]
+            for near in goals
+        ]
+        known, room = (
+            np.vstack([self.rest[columns], *nearest]),
+            self.size[columns] * (0.1 + 1.7 * self._rng.random((count, 1)) ** 2),
+        )
+        low = np.maximum(np.nanmin(known, 0) - room, self.low[columns])
+        high = np.minimum(np.nanmax(known, 0) + room, self.high[columns])
+        points[:, columns] = low + (high - low) * self._rng.random((count, len(columns)))
+        return points
+
+    @np.errstate(all="ignore")
+    def project(self, margin: Expr, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Newton steps towards a condition. Returns the best coordinates, and the margins there."""
+        columns, size, points = self.coordinates, self.size[self.coordinates], points.copy()
+        low, high, level = self.low[columns], self.high[columns], self.problem.min_robustness
+        best, best_value = points[:, columns], np.full(len(points), -np.inf)
+        for left in range(_PROJECTIONS, 0, -1):
+            (value,), slopes = self.slopes((margin,), points)
+            better = value > best_value
+            best[better], best_value[better] = points[:, columns][better], value[better]
+            if (best_value >= level).mean() > (0.99 if left > _PROJECTIONS - 4 else 0.8):
+                break
+            slopes = slopes[:, 0].T * size
+            steepness = np.sqrt((slopes**2).sum(1))
+            length = np.minimum((level - value) / steepness + 1e-3, 1) * (value < level)
+            step = slopes * (length / steepness)[:, None] * size
+            points[:, columns] = (points[:, columns] + np.where(step == step, step, 0)).clip(
+                low, high
+            )
+        return best, best_value

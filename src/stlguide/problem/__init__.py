@@ -1,0 +1,1 @@
+"""A problem, its parts, and what makes it well formed."""

@@ -1,0 +1,140 @@
+"""A problem: a system, where it starts, its task and its cost."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stlguide.expr.tree import Expr
+from stlguide.models.system import System
+from stlguide.problem import validation
+from stlguide.problem.parts import (
+    Cost,
+    Parameter,
+    Uncertainty,
+    UserFunnel,
+    read_cost,
+    read_funnels,
+    read_uncertainty,
+)
+from stlguide.runtime.entries import as_number, as_table, described
+from stlguide.runtime.errors import InputError, located
+from stlguide.stl.tree import Formula
+from stlguide.stl.vocabulary import Definitions, as_formula, scope_of
+
+__all__ = ["Cost", "Parameter", "Problem", "Uncertainty", "UserFunnel"]
+
+
+@dataclass(frozen=True, init=False)
+class Problem:
+    """With no `cost`, robustness is maximised.
+
+    Every part may be given as in a problem file: `task`, `cost` and `definitions` as text, and
+    `start`, `cost`, `funnels` and `uncertainty` as dictionaries. A mistake raises `InputError`.
+    """
+
+    system: System
+    start: tuple[float, ...]
+    task: Formula
+    horizon: float
+    dt: float
+    min_robustness: float = 0.0
+    cost: Cost | None = None
+    # Whether what a continuous system must always keep has to hold between samples too.
+    between_samples: bool = True
+    definitions: Mapping[str, Expr | Formula] = field(default_factory=dict, compare=False)
+    funnels: tuple[UserFunnel, ...] = ()
+    uncertainty: Uncertainty | None = None
+
+    def __init__(
+        self,
+        system: System,
+        start: Mapping[str, float] | Sequence[float] | np.ndarray,
+        task: Formula | str,
+        horizon: float,
+        dt: float,
+        min_robustness: float = 0.0,
+        cost: Cost | Expr | str | Mapping[str, Any] | None = None,
+        between_samples: bool = True,
+        definitions: Definitions | None = None,
+        funnels: Sequence[UserFunnel] | Mapping[str, Mapping[str, Any]] = (),
+        uncertainty: Uncertainty | Mapping[str, Any] | None = None,
+    ) -> None:
+        validation.check_system(system)
+        scope = scope_of((*system.states, *system.inputs), definitions or {})
+        fields = vars(self)  # frozen, so attributes cannot be assigned
+        numbers = {"horizon": horizon, "dt": dt, "min_robustness": min_robustness}
+        for key, value in numbers.items():
+            with located(key):
+                fields[key] = as_number(value)
+        with located("task"):
+            task = as_formula(task, scope)
+        if not isinstance(between_samples, bool):
+            raise InputError(f"between_samples: is true or false, not {described(between_samples)}")
+        if uncertainty is not None and not isinstance(uncertainty, Uncertainty):
+            uncertainty = read_uncertainty(uncertainty, system.states, system.equations)
+        fields.update(
+            system=system,
+            start=_read_start(start, system.states),
+            task=task,
+            cost=None if cost is None else read_cost(cost, scope),
+            between_samples=between_samples,
+            definitions=scope.definitions,
+            funnels=read_funnels(funnels, scope),
+            uncertainty=uncertainty,
+        )
+        validation.check_grid(self.horizon, self.dt, system)
+        validation.check_task(task, system, self.steps, self.dt)
+        if self.cost:
+            validation.check_cost(self.cost, system)
+        for funnel in self.funnels:
+            validation.check_funnel(funnel, task, system, self.steps, self.dt)
+        if self.uncertainty:
+            validation.check_uncertainty(self.uncertainty, system)
+
+    @property
+    def steps(self) -> int:
+        return round(self.horizon / self.dt)
+
+    @property
+    def times(self) -> np.ndarray:
+        return np.arange(self.steps + 1) * self.dt
+
+    def replace(self, **changes: Any) -> "Problem":
+        """A copy with some fields changed. `start` may name only the states that move.
+
+        Text is read with this problem's definitions, and `definitions` adds to them.
+        """
+        as_table(changes, vars(self), kind="field")
+        if isinstance(changes.get("start"), Mapping) and "system" not in changes:
+            current = dict(zip(self.system.states, self.start, strict=True))
+            changes["start"] = {**current, **changes["start"]}
+        if added := changes.get("definitions"):
+            if clashes := [name for name in added if name in self.definitions]:
+                raise InputError(
+                    f"{clashes[0]!r} is already built into the problem; to change it, "
+                    f"use stlguide.load(path, overrides={{'define.{clashes[0]}': ...}})"
+                )
+            changes["definitions"] = {**self.definitions, **added}
+        return dataclasses.replace(self, **changes)
+
+
+def check_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        raise InputError(f"expected a Problem, not {type(problem).__name__}; see stlguide.load")
+
+
+def _read_start(start: Any, states: tuple[str, ...]) -> tuple[float, ...]:
+    with located("system.start"):
+        if isinstance(start, Mapping):
+            as_table(start, states, required=states, kind="state")
+            start = [start[state] for state in states]
+        if not hasattr(start, "__len__") or len(start) != len(states):
+            raise InputError(f"expected one value for each of {', '.join(states)}")
+    values = []
+    for state, value in zip(states, start, strict=True):
+        with located(f"system.start.{state}"):
+            values.append(as_number(value))
+    return tuple(values)

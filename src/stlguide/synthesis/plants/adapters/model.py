@@ -1,0 +1,50 @@
+"""Another problem's equations as a plant."""
+
+import numpy as np
+
+from stlguide.evaluate.random import RandomDynamics
+from stlguide.expr.tree import to_rows
+from stlguide.problem.problem import Problem
+from stlguide.runtime.errors import InputError
+from stlguide.runtime.fingerprint import digest
+from stlguide.synthesis.plants.adapters.conventions import substeps, with_limits
+
+
+class ModelPlant:
+    """The dynamics, limits, noise and uncertain parameters of `real`; not its task or start."""
+
+    def __init__(self, real: Problem) -> None:
+        self._real, self._dynamics = real, RandomDynamics.of(real)
+        self._repeats = 1
+        self._states = list(range(len(real.system.states)))
+        self._inputs = list(range(len(real.system.inputs)))
+        self.identity = digest([to_rows(self._dynamics.step), self._dynamics.noise])
+        self.begin_trial(0)
+
+    def fit_to(self, problem: Problem) -> Problem:
+        """Match the signals by name, and add the plant's limits to the problem's."""
+        own, theirs = self._real.system, problem.system
+        self._states = _positions("states", own.states, theirs.states)
+        self._inputs = _positions("inputs", own.inputs, theirs.inputs)
+        self._repeats = substeps(problem, self._real.dt)
+        return with_limits(problem, own.limits)
+
+    def begin_trial(self, seed: int) -> None:
+        self._random = np.random.default_rng(seed)
+        self._draws = self._random.standard_normal(len(self._dynamics.parameters)).tolist()
+
+    def __call__(self, x: np.ndarray, u: np.ndarray, t: float) -> np.ndarray:
+        dynamics, state, inputs = self._dynamics, x[self._states].tolist(), u[self._inputs].tolist()
+        for repeat in range(self._repeats):
+            state = dynamics.tape.floats(*state, *inputs, t + repeat * self._real.dt, *self._draws)
+            if any(dynamics.noise):
+                state = (state + dynamics.noise * self._random.standard_normal(len(x))).tolist()
+        result = np.empty(len(x))
+        result[self._states] = state
+        return result
+
+
+def _positions(kind: str, own: tuple[str, ...], theirs: tuple[str, ...]) -> list[int]:
+    if set(own) != set(theirs):
+        raise InputError(f"its {kind} are {', '.join(own)}; the problem's are {', '.join(theirs)}")
+    return [theirs.index(name) for name in own]

@@ -1,1 +1,0 @@
-"""The search over schedules and routes."""

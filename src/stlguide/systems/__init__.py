@@ -1,1 +1,0 @@
-"""Dynamics, limits and regions."""
