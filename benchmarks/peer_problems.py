@@ -12,7 +12,8 @@ import numpy as np
 
 from stlguide import Problem
 from stlguide.evaluate.judge import replay
-from stlguide.expr.calculus import ZERO, at_origin, gradients, hessian
+from stlguide.expr.calculus import at_origin, gradients, hessian
+from stlguide.expr.operators import ZERO
 from stlguide.expr.tape import lower
 from stlguide.expr.tree import to_rows
 from stlguide.stl.normal import normalise

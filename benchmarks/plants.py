@@ -9,6 +9,7 @@ import numpy as np
 from mismatches import KINDS, example, mismatched
 
 import stlguide
+from stlguide.planning.planner import Planner
 
 BEST_KNOWN = {"paper-b": 2.13321, "unicycle": 8.62932}  # by IPOPT on the plant's own equations
 MODELS = ("paper-b", "unicycle", "crossing", "respond", "pendulum", "stlpy-either-or")

@@ -91,7 +91,7 @@ def _once(
     args: argparse.Namespace, problem: "Problem", policy: "Controller", noise: dict[str, float]
 ) -> tuple["Run", dict[str, Any], str]:
     from stlguide.cli.plant import load_plant
-    from stlguide.evaluate.judge import signals_of
+    from stlguide.evaluate.scores import signals_of
     from stlguide.stl.explain import explain
     from stlguide.synthesis.simulation import simulate
 

@@ -1,11 +1,7 @@
 """LQR gains along a plan, and the scales that make its weights independent of units."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from stlguide.expr.calculus import ZERO, gradients
-from stlguide.expr.tape import Tape
 from stlguide.models.system import System
 from stlguide.problem.problem import Problem
 
@@ -15,28 +11,23 @@ _TIE = 1e8
 _PROBES = 16
 
 
-@lru_cache(maxsize=32)
-def _jacobian_tape(system: System, dt: float) -> Tape:
-    variables = (*system.states, *system.inputs)
-    rows = gradients(system.step(dt), variables)
-    return Tape(system.signals, [row.get(j, ZERO) for row in rows for j in range(len(variables))])
-
-
 def linearise(
     problem: Problem, states: np.ndarray, inputs: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
     """Slopes (P, n, n+m) of the model's one-step map at P points."""
-    entries = _jacobian_tape(problem.system, problem.dt).stacked(*states.T, *inputs.T, times)
-    return entries.T.reshape(len(times), states.shape[1], -1)
+    slopes = problem.dynamics.linearise(np.hstack([states, inputs]), times)[1]
+    return np.broadcast_to(slopes, (len(times), *slopes.shape[-2:]))
 
 
 def input_scales(system: System, inputs: np.ndarray) -> np.ndarray:
     """Half of each input's range, unless that is far beyond anything that the plan uses."""
-    half_range = (np.array(system.saturation.high) - system.saturation.low) / 2
-    used = np.abs(inputs).max(axis=0)
-    used = np.maximum(used, 0.1 * used.max()) if used.max() > 1e-6 else np.ones_like(used)
-    scale = np.where(np.isfinite(half_range), np.minimum(half_range, 100 * used), 2 * used)
-    return np.where(scale > 0, scale, 1e-9)
+    saturation, used = system.saturation, np.abs(inputs).max(axis=0)
+    if used.max() > 1e-6 * min(saturation.scale.min(), 1):
+        used = np.maximum(used, 0.1 * used.max())
+    else:
+        used = np.minimum(saturation.scale, 1)
+    scale = np.where(saturation.bounded, np.minimum(saturation.scale, 100 * used), 2 * used)
+    return np.where(np.equal(saturation.low, saturation.high), 1e-9, scale)
 
 
 def state_scales(

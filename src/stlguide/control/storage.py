@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.expr.tree import FUNCTIONS, Expr, from_rows, names, to_rows
+from stlguide.expr.operators import OPERANDS
+from stlguide.expr.tree import Expr, from_rows, names, to_rows
 from stlguide.runtime.errors import InputError
 
 VERSION = 1
 _WRITERS = {"controller": "solve", "guide": "train", "checkpoint": "train"}
-_OPERANDS = {**FUNCTIONS, **dict.fromkeys("+-*/^", 2), "neg": 1}
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _checked_graph(rows: list[Any], roots: list[int]) -> list[Expr]:
     for row in rows:
         if isinstance(row, list):
             op, count = row[0], len(row) - 1
-            if not count or _OPERANDS.get(op, 0) not in (None, count):
+            if not count or OPERANDS.get(op, 0) not in (None, count):
                 raise InputError(f"there is no operation {op!r} on {count} operands")
     built = from_rows(rows)
     return [built[root] for root in roots]

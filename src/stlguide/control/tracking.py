@@ -42,13 +42,12 @@ def track(
     problem: Problem,
     states: np.ndarray,
     inputs: np.ndarray,
-    jacobians: np.ndarray | None = None,
+    *,
     stiffness: float = 1.0,
 ) -> TrackingController:
     """The controller that holds a system to the plan `states` (N+1, n), `inputs` (N, m).
 
-    `jacobians` (N, n, n+m) are the slopes of the one-step map along the plan; by default the
-    model's. Errors are removed `stiffness` times as fast as by default.
+    Errors are removed `stiffness` times as fast as by default.
 
     No weight needs tuning: an input counts as large at its limit, and the error in a state counts
     as large if such an input needs the whole response time to remove it.
@@ -57,8 +56,7 @@ def track(
     response = max(2, round(problem.steps * _RESPONSE / stiffness))
     input_scale = input_scales(problem.system, inputs)
     with np.errstate(all="ignore"):
-        if jacobians is None:
-            jacobians = linearise(problem, states[:-1], inputs, problem.times[:-1])
+        jacobians = linearise(problem, states[:-1], inputs, problem.times[:-1])
         state_scale = state_scales(problem, states, inputs, input_scale, response)
         gains = lqr_gains(_finite(jacobians), state_scale, input_scale, final_weight=response)
     return TrackingController(Signature.of(problem), states, inputs, gains)

@@ -1,90 +1,157 @@
-"""What happens between the samples of a continuous system."""
+"""What happens between the samples of a continuous system.
 
-from dataclasses import dataclass
+Interval arithmetic on the box round a piece of the path clears most pieces at once. The others are
+halved until they are cleared, or until a point is found at which the condition fails.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from stlguide.expr.intervals import enclose
 from stlguide.expr.tape import Tape
-from stlguide.expr.tree import signal
-from stlguide.models.system import System
-from stlguide.problem.problem import Problem
-from stlguide.stl.normal import Node, NormalForm, normalise
-from stlguide.stl.schedule import Reading
-from stlguide.stl.timeline import Timeline
-from stlguide.stl.tree import Formula
+from stlguide.expr.tree import TIME, Expr, apply, names, signal
+from stlguide.models.dynamics import Dynamics, Path
+from stlguide.stl.normal import Node
 
-_POINTS = np.linspace(0, 1, 9)[:, None]
-_ZOOMS = 5  # each looks four times closer
-_ROUNDING = 1e-9
+_FINE = 1 / 64  # of a step: a longer piece is cleared by intervals alone
+_MOST_HALVINGS = 36
+_VALUES_AT_ONCE = 100_000  # pieces times states; they stay in the cache
+_MOST_HIDDEN = 8  # in a step; more such pieces mean loose intervals, and not something thin
+_MOST_PIECES = 2_000_000
+
+
+@dataclass
+class Kept:
+    """A condition, the `steps` (runs, N) in which it must hold, and how it fares in each.
+
+    `given` holds what it reads besides the states and the time, each (runs or 1, N or 1).
+    """
+
+    label: str
+    margin: Expr
+    steps: np.ndarray
+    given: Mapping[str, np.ndarray]
+    # For each step in which it fails, by its place among all: by how much, and at which share.
+    failures: dict[int, tuple[float, float]] = field(default_factory=dict)
+
+
+def over_step(node: Node, ends: dict[Node, Expr]) -> Expr:
+    """The margin of `node`, where each temporal operator is a signal that is noted in `ends`."""
+    if node.margin is not None:
+        return node.margin
+    if node.kind not in ("and", "or"):
+        return ends.setdefault(node, signal(f"#ends {len(ends)}"))
+    parts = [over_step(child, ends) for child in node.children]
+    return apply("min" if node.kind == "and" else "max", *parts)
+
+
+@np.errstate(all="ignore")
+def find_failures(
+    conditions: list[Kept],
+    dynamics: Dynamics,
+    names: tuple[str, ...],
+    states: np.ndarray,
+    inputs: np.ndarray,
+) -> None:
+    """Fill in the failures of `conditions` along runs (runs, N + 1, n) with the states `names`."""
+    if not conditions:
+        return
+    needed = np.zeros(inputs.shape[:2], bool)
+    for condition in conditions:
+        needed |= condition.steps
+    for run, step, path in _paths(dynamics, states, inputs, np.flatnonzero(needed)):
+        box = path.controls.min(0), path.controls.max(0)
+        for condition in conditions:
+            search = _Search(condition, names, run, step, dynamics.dt)
+            unsure = condition.steps[run, step][path.point] & ~(search.lower_bound(path, *box) >= 0)
+            if unsure.any():
+                search.look_into(path.take(np.flatnonzero(unsure)))
+
+
+def _paths(
+    dynamics: Dynamics, states: np.ndarray, inputs: np.ndarray, places: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, Path]]:
+    """The paths through the steps at `places`, in lots of a bounded size, with runs and steps."""
+    n, count = states.shape[-1], 1024
+    while len(places):
+        (run, step), places = np.divmod(places[:count], inputs.shape[1]), places[count:]
+        points = np.hstack([states[run, step], inputs[run, step]])
+        after, path = dynamics.path(points, step * dynamics.dt)
+        # Under noise or on a plant the model misses the next sample. Where it cannot even be
+        # integrated, all that is known is the straight line.
+        if (lost := ~np.isfinite(after).all(1)).any():
+            after[lost] = points[lost, :n]
+            path = path.take(np.flatnonzero(~lost[path.point])).staying(np.flatnonzero(lost), after)
+        yield run, step, path.moved(states[run, step + 1] - after)
+        count = max(_VALUES_AT_ONCE * len(run) // (n * len(path.point)), 64)
+
+
+@lru_cache(maxsize=8192)
+def _tape(margin: Expr) -> Tape:
+    return Tape(names(margin), [margin])
 
 
 @dataclass(frozen=True)
-class Breach:
-    """A condition that the schedule holds at two samples in a row, and that fails between them."""
+class _Search:
+    condition: Kept
+    names: tuple[str, ...]
+    run: np.ndarray  # of each point that the path starts from
+    step: np.ndarray
+    dt: float
 
-    label: str
-    depths: np.ndarray  # (N,) by how much in each step; 0 where it holds
+    def lower_bound(self, path: Path, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        ends = self._arguments(path, low, 0), self._arguments(path, high, 1)
+        return enclose(_tape(self.condition.margin), list(zip(*ends, strict=True)))[0][0]
 
+    def look_into(self, path: Path) -> None:
+        least, share = np.zeros((2, len(self.run)))
+        gap = np.full(len(path.point), np.inf)
+        for depth in range(_MOST_HALVINGS):
+            halves, count = path.halves(), len(path.point)
+            places = path.controls[0], halves.controls[-1, :, :count], path.controls[-1]
+            values = np.array([self._value(path, at, i / 2) for i, at in enumerate(places)])
+            lowest = values.min(0)
+            np.minimum.at(least, path.point, lowest)
+            worst = lowest == least[path.point]
+            share[path.point[worst]] = (path.start + path.length * values.argmin(0) / 2)[worst]
 
-@np.errstate(invalid="ignore")
-def breaches(
-    problem: Problem, states: np.ndarray, inputs: np.ndarray, signals: list
-) -> list[Breach]:
-    """Conditions need no margin between samples, but they must be true there."""
-    if not (problem.system.continuous and problem.between_samples):
-        return []
-    form, margins, held = _prepare(problem.task, problem.system.signals)
-    if not held:
-        return []
-    reading = Reading(form, margins.stacked(*signals)[:, None], Timeline(problem.times))
-    demands = reading.demands(problem.min_robustness)
-    start = np.vstack([states[:-1].T, inputs.T, problem.times[:-1]])
-    advance = _advance(problem.system)
-    # On a plant the model's step misses the next sample. That miss is spread over the step.
-    miss = states[1:].T - advance.stacked(*start, problem.dt)
-
-    def within(steps: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
-        at, elapsed = start[:, steps], shares * problem.dt
-        moved = advance.stacked(*at, elapsed) + shares * miss[:, None, steps]
-        return [*moved, *at[len(moved) : -1], at[-1] + elapsed]
-
-    level, found = min(problem.min_robustness, 0), []
-    everywhere = within(np.arange(len(inputs)), _POINTS)
-    for node, margin in held:
-        both = demands[node][0, :-1] & demands[node][0, 1:]
-        steps, shares = np.flatnonzero(both), _POINTS
-        values, least = margin.stacked(*everywhere)[0][:, steps], np.full(len(inputs), np.inf)
-        for _ in range(_ZOOMS):
-            least[steps] = np.minimum(least[steps], values.min(0))
-            # A thin wall shows as a slope that could reach the level before the next point.
-            unsure = least[steps] - abs(np.diff(values, axis=0)).max(0) < level
+            lower = self.lower_bound(path, path.controls.min(0), path.controls.max(0))
+            coarse = (path.length > _FINE) | (depth < 2)
+            # A thin wall between the three points shows as a bend in their values.
+            bent = lowest < abs(values[0] - 2 * values[1] + values[2])
+            # Slack in an interval halves with the piece. What does not is a feature not yet seen.
+            hidden, gap = ~(lowest - lower <= 0.75 * gap), lowest - lower
+            hidden &= np.bincount(path.point, hidden, len(least))[path.point] <= _MOST_HIDDEN
+            unsure = ~(lower >= 0) & (coarse | ((bent | hidden) & (least[path.point] == 0)))
+            if unsure.sum() > _MOST_PIECES:  # what cannot be shown to hold does not
+                least[path.point[unsure]] = -np.inf
+                break
             if not unsure.any():
                 break
-            shares, lowest = np.broadcast_to(shares, values.shape), values.argmin(0)[None]
-            left, right = (
-                np.take_along_axis(shares, (lowest + side).clip(0, len(shares) - 1), 0)[:, unsure]
-                for side in (-1, 1)
-            )
-            steps, shares = steps[unsure], left + _POINTS * (right - left)
-            (values,) = margin.stacked(*within(steps, shares))
-        depths = np.maximum(level - np.nan_to_num(least, nan=-1), 0)
-        if depths.max() > _ROUNDING:
-            labels = (form.predicates[index].label for index in node.pieces())
-            found.append(Breach(" | ".join(labels), depths))
-    return found
+            path, gap = halves.take(np.flatnonzero(np.tile(unsure, 2))), np.tile(gap[unsure], 2)
+        for point in np.flatnonzero(least < 0):
+            place = int(self.run[point]) * self.condition.steps.shape[1] + int(self.step[point])
+            self.condition.failures[place] = -float(least[point]), float(share[point])
 
+    def _value(self, path: Path, states: np.ndarray, share: float) -> np.ndarray:
+        (value,) = _tape(self.condition.margin)(*self._arguments(path, states, share))
+        return np.fmax(value, np.full(len(path.point), -np.inf))
 
-@lru_cache(maxsize=32)
-def _prepare(
-    task: Formula, signals: tuple[str, ...]
-) -> tuple[NormalForm, Tape, list[tuple[Node, Tape]]]:
-    form = normalise(task)
-    parts = [part for node in form.root.conditions() if node.held for part in node.conjuncts]
-    held = [(part, Tape(signals, [part.margin])) for part in parts if part.margin is not None]
-    return form, Tape(signals, [predicate.margin for predicate in form.predicates]), held
-
-
-@lru_cache(maxsize=32)
-def _advance(system: System) -> Tape:
-    return Tape([*system.signals, "#elapsed"], system.step(signal("#elapsed")))
+    def _arguments(self, path: Path, states: np.ndarray, share: float) -> list[Any]:
+        """What the margin reads, with these `states`, at a `share` of each piece."""
+        arguments = []
+        for name in _tape(self.condition.margin).inputs:
+            if name in self.names:
+                arguments.append(states[self.names.index(name)])
+            elif name == TIME:
+                arguments.append(
+                    (self.step[path.point] + path.start + share * path.length) * self.dt
+                )
+            else:
+                values = np.broadcast_to(self.condition.given[name], self.condition.steps.shape)
+                arguments.append(values[self.run, self.step][path.point])
+        return arguments

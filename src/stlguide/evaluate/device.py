@@ -1,18 +1,21 @@
-"""JAX as a backend: the device, compiling for it, and running tapes on it."""
+"""JAX as a backend: the device, compiling for it, and the one rollout on it."""
 
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from stlguide.expr.tape import Tape, array_functions
+from stlguide.expr.operators import array_functions
+from stlguide.expr.tape import Tape
+from stlguide.models.explicit import ExplicitStep
 
 Array = Any
+Signals = tuple[Array, ...]
 
 
 def _once(value: Array, angle: Array) -> Array:
@@ -81,3 +84,48 @@ def use_compile_cache() -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "stlguide"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+class Trajectories(NamedTuple):
+    before: Signals  # each state before each step, (N, batch)
+    end: Signals  # each state after the last, (batch,)
+    inputs: Signals  # each (N, batch)
+
+    @property
+    def states(self) -> Signals:
+        """Each (N+1, batch). Joining them is a copy, which callers that make their own can save."""
+        return tuple(
+            jnp.concat([x, end[None]]) for x, end in zip(self.before, self.end, strict=True)
+        )
+
+
+def rollout(
+    step: ExplicitStep,
+    control: Callable[[Signals, Array, Any], Sequence[Any]],
+    start: Signals,
+    tables: Any,
+    after: Callable[[Signals, Any], Signals] = lambda state, _: state,
+) -> Trajectories:
+    """The trajectories from `start` under `control(state, time, row)`, a step for each row.
+
+    The state is a tuple of arrays with the batch on their last axis, so each operation is one
+    vector instruction over many rollouts. It passes through `after(state, row)` at each step's end.
+    """
+    shape, kind, length = start[0].shape, start[0].dtype, step.dt / step.substeps
+
+    def fill(values: Sequence[Any]) -> Signals:
+        return tuple(jnp.broadcast_to(jnp.asarray(value, kind), shape) for value in values)
+
+    def advance(state: Signals, now: tuple[Array, Any]) -> tuple[Signals, Any]:
+        inputs = fill(control(state, *now))
+
+        def substep(done: Any, state: Signals) -> Signals:
+            return fill(run_tape(step.tape, [*state, *inputs, now[0] + done * length]))
+
+        if step.substeps == 1:
+            return after(substep(0, state), now[1]), (state, inputs)
+        return after(jax.lax.fori_loop(0, step.substeps, substep, state), now[1]), (state, inputs)
+
+    times = jnp.arange(len(jax.tree.leaves(tables)[0]), dtype=kind) * step.dt
+    end, (states, inputs) = jax.lax.scan(advance, start, (times, tables), unroll=device().unroll)
+    return Trajectories(states, end, inputs)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from stlguide.control.controller import Controller, check_controller
-from stlguide.evaluate.judge import Run, cost_of, judge
+from stlguide.evaluate.judge import Run, judge
 from stlguide.evaluate.montecarlo import batches
+from stlguide.evaluate.scores import Scores
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
 from stlguide.runtime.entries import as_count, as_seed
@@ -19,13 +20,13 @@ _KEPT_RUNS = 1000
 
 @dataclass(frozen=True)
 class Estimate:
-    """A run succeeds if it keeps every limit and meets the task with `min_robustness`."""
+    """A run succeeds by the rules that make a single run solved."""
 
     runs: int
     successes: int
     mean_cost: float  # of the first thousand runs
     least_robustness: float
-    sample: dict[str, np.ndarray] = field(repr=False)  # those runs' signals, time last
+    sample: dict[str, np.ndarray] = field(repr=False)  # some first runs' signals, time last
     risk: float = 1 - CONFIDENCE
 
     @property
@@ -89,14 +90,15 @@ def estimate(
 ) -> Estimate:
     """If the `budget` expires, the estimate is from the batches done by then: at least one."""
     done, successes, least, budget = 0, 0, np.inf, budget or Budget()
-    sample: dict[str, np.ndarray] = {}
+    kept: list[Scores] = []
     for batch in batches(problem, policy, runs, np.random.default_rng(seed), backend):
-        done, successes = done + len(batch.succeeded), successes + int(batch.succeeded.sum())
-        budget.rollouts += len(batch.succeeded)
+        if done < _KEPT_RUNS:
+            first = slice(_KEPT_RUNS - done)
+            kept.append(Scores(problem, batch.states[first].copy(), batch.inputs[first].copy()))
+        done, successes = done + len(batch.solved), successes + int(batch.solved.sum())
+        budget.rollouts += len(batch.solved)
         least = min(least, float(batch.robustness.min()))
-        if not sample:
-            sample = {name: values.copy() for name, values in batch.first(_KEPT_RUNS).items()}
         if budget.expired:
             break
-    with np.errstate(all="ignore"):
-        return Estimate(done, successes, float(cost_of(problem, sample).mean()), least, sample)
+    mean_cost = float(np.concatenate([part.cost for part in kept]).mean())
+    return Estimate(done, successes, mean_cost, least, kept[0].signals)

@@ -1,20 +1,15 @@
-"""The judge: a float64 replay with exact robustness. Nothing else decides what is solved."""
+"""The verdict on one run, in words. Only a `Run` with no faults is solved."""
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from stlguide.evaluate.between import breaches
-from stlguide.expr.tape import Tape, tape_of
-from stlguide.expr.tree import TIME
-from stlguide.models.system import System
+from stlguide.control.controller import Controller
+from stlguide.evaluate.rollout import Control, rollout
+from stlguide.evaluate.scores import Scores
 from stlguide.problem.problem import Problem
-from stlguide.stl.predicates import margin_of
-from stlguide.stl.robustness import evaluate
 
-ROUNDING = 1e-9  # allowed in limits and in the margin: 4.64 - 4.04 is less than twice 0.3
+_MOST_FAULTS = 12
 
 
 @dataclass(frozen=True)
@@ -27,6 +22,8 @@ class Run:
     cost: float  # 0 if the problem has none
     faults: tuple[str, ...]  # in words, each reason why it is not solved
     shortfall: float  # how far it is from solved: missing margin plus broken limits
+    # Where it fails between samples: each a step, a share of that step, and by how much.
+    breaches: tuple[tuple[int, float, float], ...] = ()
 
     @property
     def solved(self) -> bool:
@@ -38,83 +35,62 @@ def rank(problem: Problem, run: Run) -> tuple[bool, float, float]:
     return not run.solved, run.shortfall, run.cost if problem.cost else -run.robustness
 
 
-@lru_cache(maxsize=32)
-def step_tape(system: System, dt: float) -> Tape:
-    return Tape(system.signals, system.step(dt))
-
-
-def simulate(
-    problem: Problem, control: Callable[[int, list[float]], Sequence[float]]
-) -> tuple[np.ndarray, np.ndarray]:
-    """States and inputs from the start, with `control(k, x)` giving inputs within their limits."""
-    step = step_tape(problem.system, problem.dt).floats
-    states, inputs = [list(problem.start)], []
-    for k in range(problem.steps):
-        inputs.append(control(k, states[-1]))
-        states.append(step(*states[-1], *inputs[-1], k * problem.dt))
-    return np.array(states, float), np.array(inputs, float)
-
-
 def replay(problem: Problem, inputs: np.ndarray) -> Run:
     """Saturate `inputs`, (N, m), apply them to the model and judge the result."""
-    rows = problem.system.saturation(np.asarray(inputs, float)).tolist()
-    return judge(problem, *simulate(problem, lambda k, _: rows[k]))
+    inputs = problem.system.saturation(np.asarray(inputs, float))
+    return _on_model(problem, lambda _, k: inputs[k])
 
 
-def signals_of(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> dict[str, np.ndarray]:
-    """Every signal by name, with time on the last axis. Leading axes are a batch."""
-    held = np.concatenate([inputs, inputs[..., -1:, :]], axis=-2)
-    columns = (*np.moveaxis(states, -1, 0), *np.moveaxis(held, -1, 0), problem.times)
-    return dict(zip(problem.system.signals, columns, strict=True))
+def follow(problem: Problem, policy: Controller) -> Run:
+    """Run `policy` on the model and judge the result."""
+    saturate = policy.signature.saturate.floats
+    return _on_model(problem, lambda x, k: saturate(*policy.command(x, k, 0.0).tolist()))
 
 
-def cost_of(problem: Problem, signals: dict[str, np.ndarray]) -> np.ndarray:
-    """The cost of each trajectory in `signals_of`."""
-    cost = problem.cost
-    if cost is None:
-        return np.zeros(signals[problem.system.states[0]].shape[:-1])
-    running, final = tape_of(tuple(signals), (cost.running, cost.final)).stacked(*signals.values())
-    total = signals[TIME][1] * running[..., :-1].sum(-1) + final[..., -1]
-    return total + sum(weight * when for weight, when in arrivals(problem, signals))
-
-
-def arrivals(
-    problem: Problem, signals: dict[str, np.ndarray]
-) -> Iterator[tuple[float, np.ndarray]]:
-    """The weight and the time of each arrival that the cost pays for."""
-    for place, weight in problem.cost.arrival if problem.cost else ():
-        (margin,) = tape_of(tuple(signals), (margin_of(place),)).stacked(*signals.values())
-        arrived, times = margin >= problem.min_robustness, signals[TIME]
-        yield weight, np.where(arrived, times, times[-1]).min(-1)
+def _on_model(problem: Problem, control: Control) -> Run:
+    step, dt, sizes = problem.dynamics.step, problem.dt, (problem.steps, len(problem.system.inputs))
+    run = rollout(lambda point, k: step(point, k * dt), control, problem.start, *sizes)
+    return judge(problem, *map(np.ascontiguousarray, run))
 
 
 def judge(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Run:
     """Judge a trajectory as it was recorded, on the model or on a plant."""
-    signals = signals_of(problem, states, inputs)
-    verdict = evaluate(problem.task, signals, problem.times)
-    robustness, cost = float(verdict.lower), float(cost_of(problem, signals))
-    if not (np.isfinite(states).all() and np.isfinite(inputs).all() and np.isfinite(cost)):
-        return Run(states, inputs, -np.inf, np.inf, ("the run is not finite",), np.inf)
+    return verdict(Scores(problem, states[None], inputs[None]))
 
-    faults, shortfall = [], 0.0
-    if not robustness >= problem.min_robustness - ROUNDING:
-        shortfall = float(np.nan_to_num(problem.min_robustness - robustness, nan=np.inf))
-        faults.append(f"robustness is {robustness:.4g}, short of {problem.min_robustness:g}")
-    elif not verdict.satisfied:
-        shortfall = max(-robustness, 0.0)
-        faults.append("the task is not true")
-    else:
-        for breach in breaches(problem, states, inputs, list(signals.values())):
-            depth, when = float(breach.depths.max()), problem.times[breach.depths.argmax()]
-            shortfall += depth
-            faults.append(
-                f"{breach.label} fails by {depth:.3g} between samples, after t = {when:g}"
-            )
-    limits = problem.system.limits
-    slacks = tape_of(tuple(signals), tuple(map(margin_of, limits))).stacked(*signals.values())
-    for limit, slack in zip(limits, slacks, strict=True):
-        if not slack.min() >= -ROUNDING:
-            shortfall += float(np.nan_to_num(-slack.min(), nan=np.inf))
+
+def verdict(scores: Scores) -> Run:
+    """Of a batch of one run."""
+    problem, states, inputs = scores.problem, scores.states[0], scores.inputs[0]
+    if not scores.finite[0]:
+        return Run(states, inputs, -np.inf, np.inf, (_not_finite(problem, states),), np.inf)
+
+    robustness, faults, shortfall = float(scores.robustness[0]), [], float(scores.broken[0])
+    if not scores.meets_task[0]:
+        shortfall += max(problem.min_robustness, 0) - robustness
+        short = f"robustness is {robustness:.4g}, short of {problem.min_robustness:g}"
+        faults.append(short if robustness < problem.min_robustness else "the task is not true")
+    for limit, (slack,) in zip(problem.system.limits, scores.slacks, strict=True):
+        if slack.min() < 0:
             when = problem.times[slack.argmin()]
             faults.append(f"the limit {limit} is broken by {-slack.min():.3g} at t = {when:g}")
-    return Run(states, inputs, robustness, cost, tuple(faults), shortfall)
+    breaches = []
+    for condition in filter(lambda condition: condition.failures, scores.kept):
+        breaches += [(k, share, depth) for k, (depth, share) in condition.failures.items()]
+        step, (depth, _) = max(condition.failures.items(), key=lambda failure: failure[1])
+        shortfall += depth
+        when = problem.times[step]
+        faults.append(f"{condition.label} fails by {depth:.3g} between samples, after t = {when:g}")
+    if len(faults) > _MOST_FAULTS:
+        faults[_MOST_FAULTS:] = [f"and {len(faults) - _MOST_FAULTS} more faults"]
+    cost = float(scores.cost[0])
+    return Run(states, inputs, robustness, cost, tuple(faults), shortfall, tuple(breaches))
+
+
+def _not_finite(problem: Problem, states: np.ndarray) -> str:
+    lost = ~np.isfinite(states).all(1)
+    if not (lost.any() and problem.system.continuous):
+        return "the run is not finite"
+    return (
+        f"the run is not finite: after t = {problem.times[max(lost.argmax() - 1, 0)]:g} the rates "
+        "blow up, have no value, or switch back and forth without end"
+    )

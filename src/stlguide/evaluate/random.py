@@ -1,21 +1,21 @@
-"""A problem's one-step map with its uncertainty."""
+"""A problem's dynamics with its uncertainty."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
-from stlguide.expr.tape import Tape
-from stlguide.expr.tree import Expr, signal, substitute
+import numpy as np
+
+from stlguide.expr.tree import signal, substitute
+from stlguide.models.system import System
 from stlguide.problem.problem import Problem
 
 
 @dataclass(frozen=True)
-class RandomDynamics:
-    """`step` reads the system's signals, then a standard normal draw for each of `parameters`."""
+class RandomModel:
+    """`system` has one more input for each uncertain parameter: a standard normal draw."""
 
-    signals: tuple[str, ...]
-    parameters: tuple[str, ...]
-    step: tuple[Expr, ...]
+    system: System
+    parameters: int
     noise: tuple[float, ...]  # the standard deviation added to each state at each step
     spread: tuple[float, ...]  # that of each state at the start
 
@@ -24,13 +24,17 @@ class RandomDynamics:
         system, given = problem.system, problem.uncertainty
         if given is None:
             none = (0.0,) * len(system.states)
-            return cls(system.signals, (), system.step(problem.dt), none, none)
+            return cls(system, 0, none, none)
         drawn = {p.name: p.nominal + p.sigma * signal(p.name) for p in given.parameters}
-        step = replace(system, equations=substitute(given.equations, drawn)).step(problem.dt)
+        equations = substitute(given.equations, drawn)
+        system = replace(system, inputs=(*system.inputs, *drawn), equations=equations)
         # A rate's noise is a Wiener process, so its effect does not depend on the time step.
         noise = tuple(sigma * problem.dt ** (0.5 * system.continuous) for sigma in given.noise)
-        return cls(system.signals, tuple(drawn), step, noise, given.start)
+        return cls(system, len(drawn), noise, given.start)
 
-    @cached_property
-    def tape(self) -> Tape:
-        return Tape((*self.signals, *self.parameters), self.step)
+    def disturbed(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """`states` (..., n) with one step's noise added, in place."""
+        for index, sigma in enumerate(self.noise):
+            if sigma:
+                states[..., index] += sigma * random.standard_normal(states.shape[:-1])
+        return states

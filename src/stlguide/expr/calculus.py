@@ -2,70 +2,9 @@
 
 from collections.abc import Container, Sequence
 
-from stlguide.expr.tape import fold, lower
+from stlguide.expr.operators import ONE, OPERATORS, SMALLEST_ROOT, ZERO, plus, times
+from stlguide.expr.tape import lower
 from stlguide.expr.tree import Expr, apply, nodes, number, substitute
-
-ZERO, ONE, MINUS_ONE = number(0), number(1), number(-1)
-# Keeps the slope of a norm at its centre zero instead of NaN, in float32 too.
-SMALLEST_ROOT = 1e-15
-
-
-def plus(a: Expr, b: Expr) -> Expr:
-    return b if a is ZERO else a if b is ZERO else fold("+", (a, b))
-
-
-def times(a: Expr, b: Expr) -> Expr:
-    if b.op == "number":
-        a, b = b, a
-    if a is ZERO or b is ZERO:
-        return ZERO
-    if a.op == "number" and b.op == "*" and b.args[0].op == "number":
-        return times(number(a.value * b.args[0].value), b.args[1])
-    return b if a is ONE else fold("*", (a, b))
-
-
-def _partials(node: Expr) -> tuple[Expr, ...]:
-    """The derivative of a lowered node with respect to each of its operands."""
-    a, b = node.args[0], node.args[-1]
-    match node.op:
-        case "+":
-            return ONE, ONE
-        case "-":
-            return ONE, MINUS_ONE
-        case "*":
-            return (times(number(2), a), ZERO) if a is b else (b, a)
-        case "/":
-            return fold("/", (ONE, b)), -node / b
-        case "^":
-            lowered_power = fold("^", (a, plus(b, MINUS_ONE)))
-            return ZERO if b is ZERO else times(b, lowered_power), node * apply("log", a)
-        case "neg":
-            return (MINUS_ONE,)
-        case "abs":
-            return (apply("where", a, 1, -1),)
-        case "sqrt":
-            return (0.5 / apply("max", node, SMALLEST_ROOT),)
-        case "exp":
-            return (node,)
-        case "log":
-            return (1 / a,)
-        case "sin":
-            return (apply("cos", a),)
-        case "cos":
-            return (-apply("sin", a),)
-        case "tan":
-            return (1 + node * node,)
-        case "tanh":
-            return (1 - node * node,)
-        case "floor":
-            return (ZERO,)
-        case "atan2":
-            squared_radius = apply("max", a * a + b * b, SMALLEST_ROOT**2)
-            return b / squared_radius, -a / squared_radius
-        case "min" | "max":
-            first_wins = a - b if node.op == "max" else b - a
-            return apply("where", first_wins, 1, 0), apply("where", first_wins, 0, 1)
-    raise AssertionError(f"no derivative for {node.op}")
 
 
 def gradients(
@@ -86,7 +25,8 @@ def gradients(
             for index in then | otherwise:
                 slope[index] = apply("where", test, then.get(index, 0), otherwise.get(index, 0))
         elif node not in frozen and any(slopes[arg] for arg in node.args):
-            for arg, partial in zip(node.args, _partials(node), strict=True):
+            partials = OPERATORS[node.op].partials(node, *node.args)
+            for arg, partial in zip(node.args, partials, strict=True):
                 for index, inner in slopes[arg].items():
                     slope[index] = plus(slope.get(index, ZERO), times(partial, inner))
         slopes[node] = {index: value for index, value in slope.items() if value is not ZERO}

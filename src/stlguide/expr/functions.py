@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from stlguide.expr.tree import FUNCTIONS, Expr, Operand, apply, signal
+from stlguide.expr.operators import FUNCTIONS
+from stlguide.expr.tree import Expr, Operand, apply, signal
 
 
 def signals(names: str) -> tuple[Expr, ...]:

@@ -1,80 +1,19 @@
-"""Evaluation of expressions as a flat list of steps, on NumPy, JAX or plain floats."""
+"""Evaluation of expressions as a flat list of steps: on NumPy, JAX, plain floats or compiled."""
 
-import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, reduce
-from types import ModuleType
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from stlguide.expr.tree import Expr, apply, nodes, number, rebuild
+from stlguide.expr.kernel import Machine
+from stlguide.expr.operators import NUMPY, OPERATORS, fold
+from stlguide.expr.tree import Expr, nodes, rebuild
 
 Functions = Mapping[str, Callable[..., Any]]
 
-_ARITHMETIC: Functions = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "neg": operator.neg,
-    "abs": abs,
-}
-_SAME_NAME = ("sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "atan2", "floor")
-
-
-def array_functions(xp: ModuleType) -> Functions:
-    """Every operation, on an array namespace such as `numpy` or `jax.numpy`."""
-    return {
-        **_ARITHMETIC,
-        **{name: getattr(xp, name) for name in _SAME_NAME},
-        "/": xp.divide,
-        "^": xp.power,
-        "min": xp.minimum,
-        "max": xp.maximum,
-        "where": lambda test, then, otherwise: xp.where(test >= 0, then, otherwise),
-    }
-
-
-NUMPY = array_functions(np)
-
-
-def _rounded_as_numpy(op: str, checked: Callable[..., float]) -> Callable[..., float]:
-    """NumPy's last digit differs from `math`'s, and an unstable replay would magnify that."""
-
-    def function(*arguments: float) -> float:
-        checked(*arguments)  # raises where NumPy would warn
-        return float(NUMPY[op](*arguments))
-
-    return function
-
-
-# Many times faster than NumPy on single numbers, but these raise where NumPy gives inf or NaN.
-_FLOATS: Functions = {
-    **_ARITHMETIC,
-    **{name: _rounded_as_numpy(name, getattr(math, name)) for name in _SAME_NAME},
-    "sqrt": math.sqrt,
-    "/": operator.truediv,
-    "^": _rounded_as_numpy("^", math.pow),
-    "min": lambda a, b: a if a < b or a != a else b,
-    "max": lambda a, b: a if a > b or a != a else b,
-    "where": lambda test, then, otherwise: then if test >= 0 else otherwise,
-}
-
-
-def fold(op: str, args: tuple[Expr, ...]) -> Expr:
-    """The node `op(args)` in the operations that a tape has, computed now if it is constant."""
-    if op == "norm":
-        squares = [fold("*", (arg, arg)) for arg in args]
-        return fold("sqrt", (reduce(lambda a, b: fold("+", (a, b)), squares),))
-    if op in ("min", "max") and len(args) != 2:
-        return reduce(lambda a, b: fold(op, (a, b)), args)
-    if all(arg.op == "number" for arg in args):
-        with np.errstate(all="ignore"):
-            return number(NUMPY[op](*(arg.value for arg in args)))
-    if op == "^" and args[1] is number(2):
-        return apply("*", args[0], args[0])
-    return Expr(op, args)
+_FLOATS: Functions = {name: each.scalar for name, each in OPERATORS.items()}
+_CODES = {name: code for code, name in enumerate(OPERATORS)}
 
 
 def lower(roots: Sequence[Expr]) -> tuple[Expr, ...]:
@@ -143,6 +82,13 @@ class Tape:
             return self.run(_FLOATS, arguments)
         except (ArithmeticError, ValueError):
             return [float(value) for value in self(*arguments)]
+
+    def machine(self) -> Machine:
+        """The same function for compiled kernels."""
+        code = np.array([(_CODES[op], *slots) for op, *slots in self._steps], np.intc)
+        slots = np.array([0.0] * len(self.inputs) + [value or 0.0 for value in self._spare])
+        results = np.array(self._outputs, np.intc)
+        return Machine(len(self.inputs), code.reshape(-1, 5).clip(0), slots, results)
 
     def stacked(self, *arguments: Any) -> np.ndarray:
         """Evaluate with NumPy into one array of shape (outputs, *broadcast arguments)."""

@@ -13,14 +13,6 @@ from weakref import WeakValueDictionary
 if TYPE_CHECKING:
     from stlguide.stl.tree import Comparison
 
-# Function names with their number of arguments; None is one or more.
-# `where(c, a, b)` is a if c >= 0, else b.
-FUNCTIONS: dict[str, int | None] = {
-    **dict.fromkeys(["abs", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "floor"], 1),
-    "atan2": 2,
-    "where": 3,
-    **dict.fromkeys(["min", "max", "norm"]),
-}
 TIME = "t"
 
 

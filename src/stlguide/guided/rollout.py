@@ -1,48 +1,37 @@
 """Batches of closed-loop trajectories in JAX, in float32.
 
-The state is a tuple of arrays with the batch on their last axis, so each operation of the model
-and the guide is one vector instruction over many rollouts. Starts, funnels, feedforward and weights
-are arguments: only another system, law or array size is compiled anew.
+Starts, funnels, feedforward and weights are arguments: only another system, law or array size is
+compiled anew.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from stlguide.control.law import Law, References
 from stlguide.control.network import Weights
-from stlguide.evaluate.device import compile_, device, run_tape
-from stlguide.expr.tape import Tape
+from stlguide.evaluate.device import Signals, Trajectories, compile_, device, run_tape
+from stlguide.evaluate.device import rollout as on_device
+from stlguide.evaluate.rollout import rollout as on_host
+from stlguide.models.explicit import ExplicitStep, explicit_step
 from stlguide.models.system import System
 
 Array = Any
-Signals = tuple[Array, ...]
-
-
-class Trajectories(NamedTuple):
-    before: Signals  # each state before each step, (N, batch)
-    end: Signals  # each state after the last, (batch,)
-    inputs: Signals  # each (N, batch)
-
-    @property
-    def states(self) -> Signals:
-        """Each (N+1, batch). Joining them is a copy, which callers that make their own can save."""
-        return tuple(
-            jnp.concat([x, end[None]]) for x, end in zip(self.before, self.end, strict=True)
-        )
+_STEP_ERROR = 2e-4  # of how far a state moves in a step; feedback and a margin absorb it
+_PROBES, _PROBE_STEPS = 4, 8
 
 
 @dataclass(frozen=True)
 class Loop:
     """A system under a law."""
 
-    system: System
-    dt: float
+    step: ExplicitStep
     law: Law
 
     def rollout(
@@ -61,18 +50,11 @@ class Loop:
         varying = {name: table for name, table in references.items() if name not in fixed}
         start = tuple(jnp.asarray(row, jnp.float32) for row in start)
 
-        def fill(values: Sequence[Any]) -> Signals:
-            return tuple(jnp.broadcast_to(jnp.float32(value), start[0].shape) for value in values)
+        def control(state: Signals, time: Array, now: References) -> Sequence[Any]:
+            raw = self.law.command(jnp, run_tape, weights, state, time, fixed | now)
+            return run_tape(self.step.system.saturation.tape, raw)
 
-        def step(state: Signals, now: tuple[Array, References]) -> tuple[Signals, Any]:
-            time, state = now[0], between(state)
-            raw = self.law.command(jnp, run_tape, weights, state, time, fixed | now[1])
-            inputs = fill(run_tape(self.system.saturation.tape, raw))
-            return fill(run_tape(self._step, [*state, *inputs, time])), (state, inputs)
-
-        times = jnp.arange(steps, dtype=jnp.float32) * self.dt
-        end, (states, inputs) = jax.lax.scan(step, start, (times, varying), unroll=device().unroll)
-        return Trajectories(states, end, inputs)
+        return on_device(self.step, control, start, varying, lambda state, _: between(state))
 
     def fast_rollout(self, weights: Weights, start: Array, references: References) -> Trajectories:
         """`rollout`, not differentiable and several times faster on a processor.
@@ -85,9 +67,24 @@ class Loop:
         whole = jax.jit(partial(self.rollout, weights))(start, references)
         return set_xla_metadata(whole, xla_cpu_small_call="true", inlineable="false")
 
-    @cached_property
-    def _step(self) -> Tape:
-        return Tape(self.system.signals, self.system.step(self.dt))
+
+@lru_cache(maxsize=32)
+def step_for(system: System, dt: float, start: tuple[float, ...]) -> ExplicitStep:
+    """As finely as a few steps from `start` under random inputs need it."""
+    saturation, dynamics = system.saturation, system.dynamics(dt)
+    noise = np.random.default_rng(0).standard_normal((_PROBE_STEPS, _PROBES, len(system.inputs)))
+    inputs = saturation(saturation.middle + saturation.scale * noise)
+    states, inputs = on_host(
+        lambda points, k: dynamics.step(points, k * dt),
+        lambda _, k: inputs[k],
+        np.tile(start, (_PROBES, 1)),
+        _PROBE_STEPS,
+        len(system.inputs),
+    )
+    points = np.concatenate([states[:, :-1], inputs], -1).reshape(_PROBES * _PROBE_STEPS, -1)
+    times = np.resize(np.arange(_PROBE_STEPS) * dt, len(points))
+    # Across a jump no number of fixed steps agrees, and more would only be slow.
+    return explicit_step(system, dt, points, times, _STEP_ERROR * (100 if system.has_kinks else 1))
 
 
 @lru_cache(maxsize=32)

@@ -124,7 +124,7 @@ def check(
     """
     problem = problem_of(task)
     if hasattr(trace, "policy") and hasattr(trace, "problem"):  # a Solution
-        from stlguide.evaluate.judge import signals_of
+        from stlguide.evaluate.scores import signals_of
 
         definitions = {**trace.problem.definitions, **(definitions or {})}
         trace = signals_of(trace.problem, trace.states, trace.inputs)

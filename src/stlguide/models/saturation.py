@@ -6,7 +6,8 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from stlguide.expr.calculus import ZERO, at_origin, gradients, hessian, plus, times
+from stlguide.expr.calculus import at_origin, gradients, hessian
+from stlguide.expr.operators import ZERO, plus, times
 from stlguide.expr.tape import Tape, lower
 from stlguide.expr.tree import Expr, apply, names, number, signal
 from stlguide.runtime.errors import InputError
@@ -35,6 +36,27 @@ class Saturation:
     high: tuple[float, ...]
     balls: tuple[Ball, ...] = ()
     others: tuple[Expr, ...] = ()
+
+    @cached_property
+    def bounded(self) -> np.ndarray:
+        """Which inputs have a range: two bounds, with room between them."""
+        low, high = np.array(self.low), np.array(self.high)
+        return np.isfinite(low) & np.isfinite(high) & (low < high)
+
+    @cached_property
+    def resting(self) -> np.ndarray:
+        """The inputs within their bounds that are nearest to zero."""
+        return np.clip(0.0, self.low, self.high)
+
+    @cached_property
+    def middle(self) -> np.ndarray:
+        """Of each input's range; if it has none, where it rests."""
+        return np.where(self.bounded, [self.low, self.high], self.resting).mean(0)
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """Half of each input's range; if it has none, 1."""
+        return np.where(self.bounded, self.high - self.middle, 1.0)
 
     @cached_property
     def bounds(self) -> list[tuple[int, int, float]]:

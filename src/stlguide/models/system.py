@@ -1,10 +1,15 @@
 """A system: named states and inputs, one equation a state, and hard limits."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
-from stlguide.expr.tree import TIME, Expr, Operand, signal, substitute
+from stlguide.expr.calculus import gradients
+from stlguide.expr.tree import TIME, Expr, Operand, names, nodes, signal, substitute
+from stlguide.models.corrected import Corrected, Correction
+from stlguide.models.dynamics import Dynamics
+from stlguide.models.equations import Map, flow
 from stlguide.models.saturation import Saturation, find_saturation
+from stlguide.stl.predicates import substituted
 from stlguide.stl.tree import Formula
 
 
@@ -17,6 +22,7 @@ class System:
     equations: tuple[Expr, ...]
     continuous: bool = True
     limits: tuple[Formula, ...] = ()
+    correction: Correction | None = None  # what trials on a plant have taught
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -27,8 +33,44 @@ class System:
     def saturation(self) -> Saturation:
         return find_saturation(self.inputs, self.limits)
 
-    def step(self, dt: Operand) -> tuple[Expr, ...]:
-        """The state after holding the inputs for `dt`: one classical Runge-Kutta step."""
+    @property
+    def reads_time(self) -> bool:
+        return TIME in names(*self.equations)
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether it jumps or lies flat somewhere, so that its derivatives may mislead."""
+        return any(node.op in ("floor", "where", "min", "max") for node in nodes(self.equations))
+
+    @cached_property
+    def input_slopes(self) -> list[dict[int, Expr]]:
+        """For each equation, its derivatives by the inputs that it reads."""
+        return gradients(self.equations, self.inputs)
+
+    def dynamics(self, dt: float, *, repeats: int = 1, rough: bool = False) -> Dynamics:
+        """A step of `dt`, which for a discrete system is `repeats` of its own.
+
+        A `rough` one is integrated well enough to compare plans, and not to verify one.
+        """
+        choice = (1, rough) if self.continuous else (repeats, False)
+        model = _dynamics(self.signals, self.equations, self.continuous, dt, *choice)
+        return Corrected(model, self.correction) if self.correction else model
+
+    def later(self, time: float) -> "System":
+        """The same system on a clock that reads zero at `time`."""
+        clock = {TIME: signal(TIME) + time}
+        return replace(
+            self,
+            equations=substitute(self.equations, clock),
+            limits=tuple(substituted(limit, clock) for limit in self.limits),
+            correction=self.correction and self.correction.later(time),
+        )
+
+    def predicted(self, dt: Operand) -> tuple[Expr, ...]:
+        """The state after `dt` as expressions, for guides and devices: one Runge-Kutta step.
+
+        It is an estimate, which no verdict rests on. Of a discrete system it is the next state.
+        """
         if not self.continuous:
             return self.equations
         now = [signal(name) for name in self.states]
@@ -45,3 +87,17 @@ class System:
             x + dt / 6 * (a + 2 * b + 2 * c + d)
             for x, a, b, c, d in zip(now, k1, k2, k3, k4, strict=True)
         )
+
+
+@lru_cache(maxsize=64)
+def _dynamics(
+    signals: tuple[str, ...],
+    equations: tuple[Expr, ...],
+    continuous: bool,
+    dt: float,
+    repeats: int,
+    rough: bool,
+) -> Dynamics:
+    return (
+        flow(signals, equations, dt, rough) if continuous else Map(signals, equations, dt, repeats)
+    )

@@ -23,8 +23,7 @@ class Band:
         """If `wide`, rows may read the states of two stages."""
         stages, width, carried = len(program.times), len(program.variables), program.carried
         self._width = width
-        pattern = program.dynamics.pattern | (program.correction is not None)
-        rows, columns = np.nonzero(program.widen(pattern))
+        rows, columns = np.nonzero(program.widen(program.dynamics.pattern))
         self.depth = 1 + width + (rows - columns).max(initial=wide * (carried - 1))
         self.stiffness = _STIFFNESS / program.size[:carried] ** 2
         # Where the lower triangles of J' S J and of the coupling -S J lie in a stage's columns.

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
-from stlguide.expr.calculus import ONE, ZERO, plus, terms, times
+from stlguide.expr.calculus import terms
+from stlguide.expr.operators import ONE, ZERO, plus, times
 from stlguide.expr.tape import Tape
-from stlguide.expr.tree import TIME, Expr, nodes, number, signal
+from stlguide.expr.tree import Expr, names, nodes, number, signal
 from stlguide.ocp.smooth import Smooth, smooth
 
 
@@ -27,7 +28,7 @@ class Family:
     factors: int  # how many parameters are p0, p1, ...; the rest lie inside the terms
     members: np.ndarray  # (M,) places in the table of constraints
     variables: np.ndarray  # (v, M) which variables of a stage each member reads
-    parameters: Tape  # from time to each member's parameters
+    parameters: Tape  # from the data of a stage to each member's parameters
 
 
 @lru_cache(maxsize=32)
@@ -42,7 +43,8 @@ def families(constraints: tuple[Expr, ...], variables: tuple[str, ...]) -> list[
         places, reads, values = zip(*members, strict=True)
         slots = tuple(f"v{i}" for i in range(len(reads[0])))
         function = smooth(shape, slots, tuple(f"p{i}" for i in range(len(values[0]))))
-        tape = Tape([TIME], [value for column in zip(*values, strict=True) for value in column])
+        flat = [value for column in zip(*values, strict=True) for value in column]
+        tape = Tape(names(*flat), flat)
         result.append(Family(function, factors, np.array(places), np.array(reads).T, tape))
     return result
 
@@ -50,7 +52,7 @@ def families(constraints: tuple[Expr, ...], variables: tuple[str, ...]) -> list[
 def _abstract(
     constraint: Expr, variables: Sequence[str]
 ) -> tuple[Expr, int, list[int], list[Expr]]:
-    """Replace variables by slots, and whatever depends on time alone by parameters."""
+    """Replace variables by slots, and whatever depends on the stage alone by parameters."""
     varying: set[Expr] = set()
     for node in nodes([constraint]):
         if node.name in variables or not varying.isdisjoint(node.args):
@@ -133,15 +135,18 @@ class Block:
 
 
 class Constraints:
-    """A table of expressions over the variables of one stage, on a grid of `times`."""
+    """A table of expressions over the variables of one stage, and over its `data`."""
 
-    def __init__(self, table: tuple[Expr, ...], variables: tuple[str, ...], times: np.ndarray):
+    def __init__(
+        self, table: tuple[Expr, ...], variables: tuple[str, ...], data: Mapping[str, np.ndarray]
+    ):
         self._width = len(variables)
         self._families = families(table, (*variables, *map(following, variables)))
-        self._parameters = [
-            family.parameters.stacked(times).reshape(-1, len(family.members) * len(times))
-            for family in self._families
-        ]
+        self._parameters, stages = [], len(next(iter(data.values())))
+        for family in self._families:
+            values = family.parameters.stacked(*map(data.get, family.parameters.inputs))
+            values = np.broadcast_to(values.reshape(len(values), -1), (len(values), stages))
+            self._parameters.append(values.reshape(-1, len(family.members) * stages))
 
     def select(self, levels: np.ndarray) -> tuple[list[Block], np.ndarray, np.ndarray]:
         """The rows `table[c] >= levels[c, b, k]`, wherever that level is finite.

@@ -104,14 +104,10 @@ class Polish:
         now, at = self._begin(result.points, levels)
         cutoff, active = cutoff / self._cost_size, np.ones(batch, bool)
         budget.rollouts += batch
-        tape = self._program.dynamics.operations
-        overhead = 0.25 + 0.001 * tape
-        work = 1e-5 * (
-            4 * now.dual.shape[1]
-            + stages * (guesses.shape[2] * (12 + self._band.depth) + 0.15 * tape)
-        )
+        work = 1e-5 * (4 * now.dual.shape[1] + stages * guesses.shape[2] * (12 + self._band.depth))
         for left in range(effort.iterations, 0, -1):
-            budget.add(overhead + work * int(active.sum()))
+            integration = 1.5e-6 * stages * self._program.dynamics.operations
+            budget.add(0.27 + (work + integration) * int(active.sum()))
             if left <= _LAST_ITERATIONS:  # stop improving, so that at least the equations hold
                 now.damping = np.maximum(now.damping, 4.0 ** (_LAST_ITERATIONS - left))
             at, gap, change, error = self._step(now, at, active)
@@ -178,7 +174,7 @@ class Polish:
         blocks, owner, stage = program.constraints.select(levels)
         size = np.r_[program.row_size, 1][owner]
         top_penalty = np.r_[program.penalties, 1][owner] * self._effort.penalty / size
-        weight = np.r_[program.bound_weights, 0][owner] / self._cost_size
+        weight = np.r_[program.bound_weights + 0 * program.row_size, 0][owner] / self._cost_size
         penalty = (
             np.where(owner >= program.first_fixed, _BROKEN_FIXED_PENALTY, _BROKEN_PENALTY) / size
         )

@@ -1,142 +1,82 @@
-"""A problem on one grid as a smooth program: variables, cost, dynamics and a table of constraints.
+"""A smooth optimal control problem: variables, cost, dynamics and a table of constraints."""
 
-The variables of a stage are the robustness (only where it is maximised), the states, the inputs,
-and one upper bound for each term of the cost that has a kink.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache, reduce
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from stlguide.expr.calculus import ZERO, plus, terms, times
 from stlguide.expr.tape import tape_of
-from stlguide.expr.tree import TIME, Expr, names, number, signal
-from stlguide.models.saturation import Saturation
-from stlguide.models.system import System
-from stlguide.ocp.constraints import Constraints, following
-from stlguide.ocp.dynamics import Correction, dynamics_of
-from stlguide.ocp.smooth import smooth
-from stlguide.problem.problem import Problem
-from stlguide.stl.predicates import split_kinks
-
-ROBUSTNESS = "#robustness"
-# What breaking a constraint by its typical size costs, in typical costs. Inputs and bounds on the
-# cost must never give way; limits on states give way after the task.
-_TASK_PENALTY, _LIMIT_PENALTY, _FIXED_PENALTY = 1e3, 1e4, 1e7
-_TIE_BREAK = 1e-3
-_LARGEST_ROBUSTNESS = 1e6  # where a task would let it grow without end
-
+from stlguide.expr.tree import TIME, Expr
+from stlguide.models.dynamics import Dynamics
+from stlguide.ocp.constraints import Constraints
+from stlguide.ocp.smooth import Smooth, smooth
 
 # Second derivatives: pairs of variables (2, P), the stages, and the values (P, batch, stages).
 Bends = tuple[np.ndarray, slice, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Sizes:
-    """Typical magnitudes, which make the solver indifferent to units."""
-
-    signals: np.ndarray  # (n + m,) the spread of each state and input
-    points: np.ndarray  # (samples, n + m + 1) typical states, inputs and times
-    upper_bound: float  # no trajectory has a larger robustness
-
-
+@dataclass(frozen=True, eq=False)
 class Program:
-    """The table holds the `task` pieces, then the `limits` pieces, then rows that always apply."""
+    """Minimise dt * sum(running) + final, with each row of `table` above a level at each stage.
 
-    def __init__(
-        self,
-        problem: Problem,
-        grid_times: np.ndarray,
-        repeats: int,
-        task: tuple[Expr, ...],
-        limits: tuple[Expr, ...],
-        sizes: Sizes,
-        correction: Correction | None = None,
-    ) -> None:
-        system, cost = problem.system, problem.cost
-        self.times, self.correction = grid_times, correction
-        self.maximising = cost is None
-        # Costs of arrival depend on the schedule alone, but they count in what is near enough.
-        self.least_cost = 0.3 if cost and cost.arrival else 1e-3
-        self._margin = problem.min_robustness
-        self._dt = float(grid_times[1])
-        self.dynamics = dynamics_of(system, self._dt / repeats, repeats)
-        lead = (ROBUSTNESS,) if self.maximising else ()
-        self.carried = len(lead) + len(system.states)  # how many variables the dynamics link
-        self.states = slice(len(lead), self.carried)
-        self.inputs = slice(self.carried, self.carried + len(system.inputs))
-        self.signals = slice(len(lead), self.inputs.stop)
+    The `variables` of a stage are some that are the same at every stage, the states, the inputs,
+    and one upper bound for each of `bounded`. The last stage has the inputs of the one before.
+    """
 
-        kinks: list[tuple[Expr, bool]] = []
-        if cost is None:
-            running, final = ZERO, -signal(ROBUSTNESS)
-            task = tuple(piece - signal(ROBUSTNESS) for piece in task)
-        else:
-            running, final = _lift(cost.running, False, kinks), _lift(cost.final, True, kinks)
-        bounds = tuple(f"#bound{i}" for i in range(len(kinks)))
-        self.variables = (*lead, *system.states, *system.inputs, *bounds)
-        self._costs = [smooth(part, self.variables, (TIME,)) for part in (running, final)]
-        self._kinks = tape_of(system.signals, tuple(kink for kink, _ in kinks))
+    dynamics: Dynamics
+    times: np.ndarray
+    variables: tuple[str, ...]
+    running: Expr
+    final: Expr
+    table: tuple[Expr, ...]
+    size: np.ndarray  # typical magnitudes of the variables, which make the solver blind to units
+    row_size: np.ndarray  # and of the rows
+    penalties: np.ndarray  # the most that breaking a row by its size may cost, in typical costs
+    first_fixed: int  # rows from here on hold whatever the levels of the others
+    constants: tuple[float, ...] = ()  # first guesses of the variables that all stages share
+    bounded: tuple[Expr, ...] = ()  # terms of the cost that have a kink
+    bound_weights: np.ndarray | float = 0.0  # of each row that holds up such a bound, in the cost
+    data: Mapping[str, np.ndarray] = field(default_factory=dict)  # that rows read, by stage
+    least_cost: float = 1e-3  # in typical costs: a smaller cost is not solved for more closely
+    effort: float = 0.0  # the weight of a tie-break on the mean square of the inputs
 
-        every, last = slice(0, -1), slice(-1, None)
-        fixed = [(row, every) for row in _input_rows(system.saturation)]
-        self.input_rows = len(fixed)
-        weights = [0.0] * (len(task) + len(limits) + len(fixed))
-        for bound, (kink, is_final) in zip(bounds, kinks, strict=True):
-            parts = kink.args if kink.op == "max" else (kink,)
-            fixed += [(signal(bound) - part, last if is_final else every) for part in parts]
-            weights += [(1 if is_final else self._dt) / len(parts)] * len(parts)
-        if self.maximising:
-            # Below the floor the task's rows give way one by one, which shows what to mend.
-            upper_bound = max(min(sizes.upper_bound, _LARGEST_ROBUSTNESS), problem.min_robustness)
-            floor_row = signal(ROBUSTNESS) - problem.min_robustness
-            fixed += [
-                (floor_row, last),
-                (upper_bound + 1e-3 * abs(upper_bound) - signal(ROBUSTNESS), last),
-            ]
-        table = (*task, *limits, *(row for row, _ in fixed))
-        # The multipliers of the rows under a bound add up to its weight in the cost.
-        self.bound_weights = np.r_[weights, np.zeros(len(table) - len(weights))]
-        self.constraints = Constraints(table, self.variables, grid_times)
-        self.fixed_levels = np.full((len(fixed), 1, len(grid_times)), -np.inf)
-        for levels, (_, stages) in zip(self.fixed_levels, fixed, strict=True):
-            levels[:, stages] = 0
-        # At the start, a constraint that reads no input is beyond anyone's help.
-        self.first_limit, self.first_fixed = len(task), len(task) + len(limits)
-        self.reads_inputs = _reads_any(table[: self.first_fixed], self._free_at_start(system))
-        counts = len(task), len(limits), len(fixed)
-        self.penalties = np.repeat([_TASK_PENALTY, _LIMIT_PENALTY, _FIXED_PENALTY], counts)
-        self._measure(sizes, table, len(task))
+    @cached_property
+    def carried(self) -> int:
+        """How many variables the dynamics link from stage to stage."""
+        return len(self.constants) + len(self.dynamics.pattern)
 
-    def _free_at_start(self, system: System) -> tuple[str, ...]:
-        return (ROBUSTNESS, *system.inputs, *map(following, system.states))
+    @cached_property
+    def states(self) -> slice:
+        return slice(len(self.constants), self.carried)
 
-    def _measure(self, sizes: Sizes, table: tuple[Expr, ...], task_rows: int) -> None:
-        kinks = self._kinks.stacked(*sizes.points.T)
-        lead = np.zeros((self.signals.start, len(sizes.points)))
-        points = [*lead, *sizes.points.T[:-1], *kinks, sizes.points[:, -1]]
-        arguments = (*self.variables, TIME, *map(following, self.variables))
-        values = tape_of(arguments, table).stacked(*points, *points[:-1])
-        # What matters is a row's size near zero, which for a square is far below its spread.
-        spread = _spread(values)
-        apart = np.sort(np.where(abs(values) > 1e-9 * spread[:, None], abs(values), np.inf))
-        self.row_size = np.minimum(spread, 8 * apart[:, len(sizes.points) // 8])
-        if self.maximising:
-            self.cost_size = 0.1 * float(np.median(self.row_size[:task_rows]))
-        else:
-            running, final = (part(*points, np.ones(()))[0] for part in self._costs)
-            self.cost_size = float(_spread(self.times[-1] * running + final))
-        self.size = np.r_[[10 * self.cost_size] * len(lead), sizes.signals, _spread(kinks)]
-        self.per_defect_size = np.tile(1 / self.size[: self.carried], len(self.times) - 1)
+    @cached_property
+    def inputs(self) -> slice:
+        return slice(self.carried, len(self.variables) - len(self.bounded))
+
+    @cached_property
+    def signals(self) -> slice:
+        return slice(self.states.start, self.inputs.stop)
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        return Constraints(self.table, self.variables, {TIME: self.times, **self.data})
+
+    @cached_property
+    def per_defect_size(self) -> np.ndarray:
+        return np.tile(1 / self.size[: self.carried], len(self.times) - 1)
+
+    @cached_property
+    def _costs(self) -> list[Smooth]:
+        return [smooth(part, self.variables, (TIME,)) for part in (self.running, self.final)]
 
     def embed(self, signals: np.ndarray) -> np.ndarray:
         """Variables for trajectories of states and inputs, (batch, stages, n + m)."""
         points = np.zeros((*signals.shape[:2], len(self.variables)))
-        points[..., : self.signals.start] = self._margin
+        points[..., : self.signals.start] = self.constants
         points[..., self.signals] = signals
-        kinks = self._kinks.stacked(*signals.transpose(2, 0, 1), self.times)
+        tape = tape_of((*self.variables[self.signals], TIME), self.bounded)
+        kinks = tape.stacked(*signals.transpose(2, 0, 1), self.times)
         points[..., self.signals.stop :] = kinks.transpose(1, 2, 0)
         return points
 
@@ -145,7 +85,7 @@ class Program:
     ) -> tuple[np.ndarray, np.ndarray, list[Bends]]:
         """The cost times `scale`, its gradient, and its curvature."""
         total, gradient, curvature = np.zeros(len(points)), np.zeros_like(points), []
-        spans = (slice(0, -1), scale * self._dt), (slice(-1, None), scale)
+        spans = (slice(0, -1), scale * self.dynamics.dt), (slice(-1, None), scale)
         for function, (stages, weight) in zip(self._costs, spans, strict=True):
             if len(function.read):
                 columns = points[:, stages].transpose(2, 0, 1)
@@ -153,13 +93,8 @@ class Program:
                 total += weight * value.sum(1)
                 gradient[:, stages, function.read] = weight * slopes.transpose(1, 2, 0)
                 curvature.append((function.pairs, stages, weight * bends))
-        if self.maximising:  # of equally robust plans, the one with the least effort
-            weight = (
-                scale
-                * _TIE_BREAK
-                * self.cost_size
-                / (len(self.times) * self.size[self.inputs] ** 2)
-            )
+        if self.effort:
+            weight = scale * self.effort / (len(self.times) * self.size[self.inputs] ** 2)
             gradient[..., self.inputs] = slopes = weight * points[..., self.inputs]
             diagonal = np.tile(np.arange(self.inputs.start, self.inputs.stop), (2, 1))
             curvature.append((diagonal, slice(None), weight[:, None, None] + 0 * slopes[..., 0]))
@@ -167,84 +102,30 @@ class Program:
 
     def hamiltonian(self, points: np.ndarray, costate: np.ndarray) -> np.ndarray:
         """To first order, what each step would add to the cost if it lasted twice as long."""
-        running = self._costs[0](*points[:, :-1].transpose(2, 0, 1), self.times[:-1], np.ones(()))[
-            0
-        ]
-        return self._dt * running - (costate * np.diff(points[..., : self.carried], axis=1)).sum(-1)
+        columns = *points[:, :-1].transpose(2, 0, 1), self.times[:-1]
+        running = self._costs[0](*columns, np.ones(()))[0]
+        moves = np.diff(points[..., : self.carried], axis=1)
+        return self.dynamics.dt * running - (costate * moves).sum(-1)
 
     def defects(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """By how much each stage misses where the last one leads, and that step's Jacobian."""
-        signals, now = points[:, :-1, self.signals], self.times[:-1]
-        after, slopes = self.dynamics.linearise(signals, now)
-        if self.correction is not None:
-            count = after.shape[-1]
-            shift, tilt = self.correction(
-                signals[..., :count], signals[..., count:], np.broadcast_to(now, after.shape[:2])
-            )
-            after, slopes = after + shift, slopes + tilt
-        if self.maximising:
-            after = np.concatenate([points[:, :-1, :1], after], axis=-1)
+        after, slopes = self.dynamics.linearise(points[:, :-1, self.signals], self.times[:-1])
+        if self.constants:
+            after = np.concatenate([points[:, :-1, : self.states.start], after], axis=-1)
         return points[:, 1:, : self.carried] - after, self.widen(slopes)
 
     def dynamics_bends(self, points: np.ndarray, costate: np.ndarray) -> Iterator[Bends]:
         """The curvature of `costate . defects`."""
-        signals, now, penalties = (
-            points[:, :-1, self.signals],
-            self.times[:-1],
-            -costate[..., self.states],
-        )
-        if not self.dynamics.linear:
-            values = self.dynamics.curvature(signals, now, penalties)
+        if self.dynamics.pairs.size:
+            at = points[:, :-1, self.signals], self.times[:-1]
+            values = self.dynamics.curvature(*at, -costate[..., self.states])
             yield self.dynamics.pairs + self.signals.start, slice(0, -1), values
-        if self.correction is not None:
-            x, u = np.split(signals, [penalties.shape[-1]], axis=-1)
-            pairs = np.array(np.tril_indices(signals.shape[-1]))
-            values = np.moveaxis(self.correction.curvature(x, u, now, penalties), (-2, -1), (0, 1))
-            yield pairs + self.signals.start, slice(0, -1), values[tuple(pairs)]
 
     def widen(self, slopes: np.ndarray) -> np.ndarray:
         """A Jacobian of the states as one of all carried variables along all variables."""
         if len(self.variables) == slopes.shape[-1]:
             return slopes
         jacobian = np.zeros((*slopes.shape[:-2], self.carried, len(self.variables)))
-        jacobian[..., 0, 0] = self.maximising
+        jacobian[..., : self.states.start, : self.states.start] = np.eye(self.states.start)
         jacobian[..., self.states, self.signals] = slopes
         return jacobian
-
-
-@lru_cache(maxsize=32)
-def _reads_any(table: tuple[Expr, ...], variables: tuple[str, ...]) -> np.ndarray:
-    return np.array([not set(names(row)).isdisjoint(variables) for row in table], bool)
-
-
-def _spread(values: np.ndarray) -> np.ndarray:
-    """The standard deviation along the last axis, or 1 where there is none to go by."""
-    finite = np.isfinite(values)
-    count = np.maximum(finite.sum(-1, keepdims=True), 1)
-    mean = np.where(finite, values, 0).sum(-1, keepdims=True) / count
-    spread = np.sqrt((np.where(finite, values - mean, 0) ** 2 / count).sum(-1))
-    return np.where(spread > 1e-12, spread, 1.0)
-
-
-def _lift(cost: Expr, is_final: bool, kinks: list[tuple[Expr, bool]]) -> Expr:
-    """Replace each maximum or norm in the sum by a variable that bounds it from above."""
-    parts = []
-    for term, factor in terms(cost).items():
-        part = times(number(factor), term)
-        split = split_kinks(part)
-        if split.op == "max" or (factor > 0 and term.op in ("norm", "sqrt")):
-            kinks.append((split, is_final))
-            part = signal(f"#bound{len(kinks) - 1}")
-        parts.append(part)
-    return reduce(plus, parts, ZERO)
-
-
-def _input_rows(saturation: Saturation) -> list[Expr]:
-    inputs = [signal(name) for name in saturation.inputs]
-    rows = [sign * (inputs[index] - bound) for index, sign, bound in saturation.bounds]
-    for ball in saturation.balls:
-        row = number(1)
-        for index, centre, radius in zip(ball.indices, ball.centre, ball.radii, strict=True):
-            row = row - radius**-2 * plus(inputs[index], number(-centre)) ** 2
-        rows.append(row)
-    return rows

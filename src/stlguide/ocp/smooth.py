@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from stlguide.expr.calculus import SMALLEST_ROOT, gradients, hessian
+from stlguide.expr.calculus import gradients, hessian
+from stlguide.expr.operators import SMALLEST_ROOT
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import Expr, number, rebuild, signal
 

@@ -13,7 +13,6 @@ from stlguide.evaluate.judge import Run
 from stlguide.expr.tree import names
 from stlguide.planning.bounds import upper_bound
 from stlguide.planning.planner import Planner, Stages
-from stlguide.planning.scene import smooth_form
 from stlguide.problem.problem import Problem
 from stlguide.problem.validation import MOST_STEPS
 from stlguide.runtime.errors import InputError
@@ -34,17 +33,13 @@ def advise(planner: Planner) -> Iterator[str]:
 
 
 def _proof(problem: Problem) -> str:
-    form = smooth_form(problem.task)
-    most, condition, sample = upper_bound(problem, form)
-    if condition is None:
+    most = upper_bound(problem)
+    if not most.label:
         return "The task is impossible within this horizon."
-    label = ", ".join(dict.fromkeys(form.predicates[piece].label for piece in condition.pieces()))
-    reason = (
-        f"has robustness {most:.4g} at the start"
-        if sample == 0
-        else f"never has more than {most:.4g}"
-    )
-    return f"A robustness of {problem.min_robustness:g} is impossible: {label} {reason}."
+    reason = f"never has more than {most.value:.4g}"
+    if most.sample == 0:
+        reason = f"has robustness {most.value:.4g} at the start"
+    return f"A robustness of {problem.min_robustness:g} is impossible: {most.label} {reason}."
 
 
 def _conflict(planner: Planner) -> str:
@@ -52,13 +47,13 @@ def _conflict(planner: Planner) -> str:
     if planner.finisher.source is None or not planner.finisher.source[1].violation:
         return ""
     grid, plan = planner.finisher.source
-    predicates, program = grid.form.predicates, grid.program
+    predicates = grid.form.predicates
     labels = [predicate.label for predicate in predicates]
     labels += [labels[piece] for piece in grid.scheduler.chord_pieces]
-    for limit in grid.scheduler.limits:
+    for limit in grid.scheduler.sources[grid.first_limit :]:
         on_inputs = set(names(limit)).isdisjoint(planner.problem.system.states)
         labels.append(f"the limits on {'inputs' if on_inputs else 'states'}")
-    labels += ["the limits on inputs"] * program.input_rows
+    labels += ["the limits on inputs"] * grid.transcription.input_rows
     multipliers = plan.multipliers[: len(labels)]
     totals = multipliers.sum(1)
     strained: dict[str, list[float]] = {}

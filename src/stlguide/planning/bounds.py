@@ -1,21 +1,36 @@
-"""A proven upper bound on robustness. Reaching it ends a search; no margin above it can be met."""
+"""What can be proven of a problem without its dynamics: bounds on its robustness and its cost."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from stlguide.evaluate.judge import Run
-from stlguide.expr.calculus import ONE, terms
+from stlguide.evaluate.rounding import EQUALITY
+from stlguide.expr.calculus import terms
 from stlguide.expr.intervals import Interval, bounds
+from stlguide.expr.operators import ONE
 from stlguide.expr.tape import tape_of
-from stlguide.expr.tree import TIME, Expr, names
+from stlguide.expr.tree import TIME, Expr, names, nodes
 from stlguide.models.system import System
 from stlguide.problem.problem import Problem
-from stlguide.stl.normal import Node, NormalForm
-from stlguide.stl.predicates import conjuncts
+from stlguide.stl.normal import Node, NormalForm, smooth_form
+from stlguide.stl.predicates import conjuncts, margin_of, split_kinks
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
+
+_GAP = 1e-4  # a run this near a bound, relatively, is optimal; mixed-integer solvers say the same
+
+
+@dataclass(frozen=True)
+class UpperBound:
+    """No run has more robustness than `value`. If that is too little, `label` says what sets it."""
+
+    value: float
+    impossible: bool
+    label: str = ""
+    sample: int = 0
 
 
 def signal_ranges(system: System) -> dict[str, Interval]:
@@ -23,7 +38,10 @@ def signal_ranges(system: System) -> dict[str, Interval]:
     saturation = system.saturation
     ranges = dict.fromkeys(system.states, (-np.inf, np.inf))
     ranges |= zip(system.inputs, zip(saturation.low, saturation.high, strict=True), strict=True)
-    for margin in saturation.others:
+    # A limit that reads an input says nothing of the last sample.
+    lifted = (split_kinks(margin_of(limit)) for limit in system.limits)
+    on_states = (limit for limit in lifted if set(names(limit)).isdisjoint(system.inputs))
+    for margin in (part for limit in on_states for part in conjuncts(limit)):
         summands = terms(margin)
         offset = summands.pop(ONE, 0.0)
         if len(summands) == 1 and (name := next(iter(summands)).name) in ranges:
@@ -34,14 +52,13 @@ def signal_ranges(system: System) -> dict[str, Interval]:
     return ranges
 
 
-def upper_bound(problem: Problem, form: NormalForm) -> tuple[float, Node | None, int]:
-    """The bound and, if it is below the margin, the condition and sample that set it.
-
-    Each condition has its known value at the start, and afterwards the most that it can ever have.
-    """
+def upper_bound(problem: Problem) -> UpperBound:
+    """Each condition has its known value at the start, and afterwards the most it can ever have."""
+    form = smooth_form(problem.task)
     system = problem.system
     ranges = signal_ranges(system) | {TIME: (0.0, problem.horizon)}
     conditions: list[Node] = []
+    known_start = not (problem.uncertainty and any(problem.uncertainty.start))
 
     def cut(node: Node) -> Node:
         if node.margin is None:
@@ -56,18 +73,60 @@ def upper_bound(problem: Problem, form: NormalForm) -> tuple[float, Node | None,
         assert condition.margin is not None
         margin = condition.margin
         most = _most(margin, ranges)
-        if set(names(margin)).isdisjoint(system.inputs):
+        if known_start and set(names(margin)).isdisjoint(system.inputs):
             return tape_of((*system.states, TIME), (margin,)).floats(*problem.start, 0.0)[0], most
         return most, most
 
     best = np.array([limits(condition) for condition in conditions]).repeat([1, problem.steps], 1)
     reading = Reading(outline, best[:, None], Timeline(problem.times))
-    bound = float(reading.robustness[0])
-    if bound >= problem.min_robustness or (decided := reading.weakest()) is None:
-        return bound, None, 0
+    bound, level = float(reading.robustness[0]), max(problem.min_robustness, 0)
+    if bound >= level:
+        return UpperBound(bound, False)
+    if (decided := reading.weakest()) is None:
+        return UpperBound(bound, True)
+    # The judge allows for rounding, so a proof must leave more room than that.
+    rounding = np.array([_rounding(problem, condition) for condition in conditions])[:, None, None]
+    rounded = Reading(outline, best[:, None] + rounding, Timeline(problem.times)).robustness[0]
     condition, sample = conditions[decided[0]], decided[1]
     to_blame = (part for part in condition.conjuncts if limits(part)[min(sample, 1)] == bound)
-    return bound, next(to_blame, condition), sample
+    pieces = next(to_blame, condition).pieces()
+    label = ", ".join(dict.fromkeys(form.predicates[piece].label for piece in pieces))
+    return UpperBound(bound, bool(rounded < level), label, sample)
+
+
+def proven(problem: Problem, run: Run) -> tuple[str, float | None]:
+    """The status of a run, and the best bound on the cost or, if there is none, the robustness."""
+    if run.solved and problem.cost:
+        bound, reached = least_cost(problem), run.cost
+    else:
+        most = upper_bound(problem)
+        if most.impossible and not run.solved:
+            return "infeasible", None if problem.cost or math.isinf(most.value) else most.value
+        bound, reached = (
+            (least_cost(problem), 0.0) if problem.cost else (most.value, run.robustness)
+        )
+    status = "solved" if run.solved else "not solved"
+    if not math.isfinite(bound):
+        return status, None
+    return "optimal" if run.solved and abs(bound - reached) <= _GAP * abs(bound) else status, bound
+
+
+def least_cost(problem: Problem) -> float:
+    """Arrival costs nothing at the least."""
+    assert problem.cost
+    ranges = signal_ranges(problem.system) | {TIME: (0.0, problem.horizon)}
+    running, final = (
+        bounds(part, ranges)[0] for part in (problem.cost.running, problem.cost.final)
+    )
+    return problem.horizon * running + final
+
+
+def _rounding(problem: Problem, condition: Node) -> float:
+    """Well above what the judge allows a condition, by the size of the numbers in it."""
+    assert condition.margin is not None
+    start = dict(zip(problem.system.states, problem.start, strict=True))
+    sizes = (abs(start.get(node.name, node.value)) for node in nodes([condition.margin]))
+    return 10 * EQUALITY * max(filter(math.isfinite, sizes), default=0.0)
 
 
 def _most(margin: Expr, ranges: dict[str, Interval]) -> float:
@@ -82,7 +141,3 @@ def _most(margin: Expr, ranges: dict[str, Interval]) -> float:
         if all(one.get(t, 0) == -other.get(t, 0) for t in one | other if t is not ONE):
             most = min(most, (one.get(ONE, 0) + other.get(ONE, 0)) / 2)
     return most
-
-
-def proven(problem: Problem, run: Run) -> tuple[str, float | None]:
-    return "solved" if run.solved else "not solved", None

@@ -8,13 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from stlguide.evaluate.judge import arrivals, cost_of
+from stlguide.evaluate.scores import arrivals, cost_of
 from stlguide.ocp.band import Band
-from stlguide.ocp.dynamics import Correction
 from stlguide.ocp.interior import Effort, Polish
-from stlguide.ocp.program import Program
 from stlguide.planning.scene import Scene
 from stlguide.planning.scheduler import ExtraMargin, Scheduler
+from stlguide.planning.transcription import transcribe
 from stlguide.runtime.budget import Budget
 from stlguide.stl.normal import Node
 from stlguide.stl.tree import Window
@@ -43,10 +42,10 @@ class Plan:
 
 
 class Grid:
-    """`steps` steps of `dt`, each integrated in `repeats` parts.
+    """`steps` steps of `dt`. If `exact`, that is the problem's own grid and its accurate dynamics.
 
-    `extra_margin` is added to what the task and the limits on states require.
-    `chords` is how many points within each step are kept clear.
+    `extra_margin` is added to what the task and the limits on states require. `chords` is how many
+    points within each step are kept clear, and `cuts` are as for `transcribe`.
     """
 
     def __init__(
@@ -54,34 +53,31 @@ class Grid:
         scene: Scene,
         steps: int,
         dt: float,
-        repeats: int = 1,
         *,
-        correction: Correction | None = None,
+        exact: bool = False,
         extra_margin: ExtraMargin = 0.0,
         chords: int = 0,
+        cuts: np.ndarray | None = None,
     ) -> None:
-        self.scene, self.steps, self.repeats = scene, steps, repeats
+        self.scene, self.steps = scene, steps
         problem = self.problem = scene.problem
         self.times = np.arange(steps + 1) * dt
         self.form = scene.form
         if steps != problem.steps:
             self.form = replace(self.form, root=_snap(self.form.root, dt, problem.dt))
         self.scheduler = scheduler = Scheduler(problem, self.form, self.times, extra_margin, chords)
-        self.program = Program(
-            problem,
-            self.times,
-            repeats,
-            scheduler.pieces + scheduler.chords,
-            scheduler.limits,
-            scene.sizes,
-            correction,
+        self.dynamics = scene.dynamics(dt, rough=not exact)
+        rows = scheduler.task, scheduler.limits
+        self.transcription = transcribe(
+            problem, self.dynamics, self.times, *rows, scene.sizes, cuts
         )
-        self.cost_size = self.program.cost_size
+        self.program, self.cost_size = self.transcription.program, self.transcription.cost_size
+        self.first_limit = len(scheduler.task)
         self.row_size = self.program.row_size[: self.program.first_fixed, None, None]
 
     @cached_property
     def _band(self) -> Band:
-        return Band(self.program, wide=bool(self.scheduler.chords))
+        return Band(self.program, wide=self.scheduler.has_chords)
 
     def lacking(
         self, levels: np.ndarray, margins: np.ndarray, robustness: np.ndarray
@@ -147,10 +143,10 @@ class Grid:
         program, batch = self.program, len(guesses)
         inside = effort.inside * self.row_size * self.scheduler.has_inside[:, None, None]
         aimed = levels + (self.scheduler.extra + inside)
-        if program.maximising:  # those rows are measured from the robustness
-            aimed[: program.first_limit] -= levels[: program.first_limit].clip(min=-_HOPELESS)
-        aimed[~program.reads_inputs, :, 0] = -np.inf
-        aimed = np.concatenate([aimed, program.fixed_levels.repeat(batch, 1)])
+        if self.problem.cost is None:  # those rows are measured from the robustness
+            aimed[: self.first_limit] -= levels[: self.first_limit].clip(min=-_HOPELESS)
+        aimed[~self.transcription.free_at_start, :, 0] = -np.inf
+        aimed = np.concatenate([aimed, self.transcription.fixed_levels.repeat(batch, 1)])
         polish = Polish(program, self._band, effort, self.cost_size)
         polished = polish(guesses, aimed, self.scene.coordinates, cutoff, budget)
 
@@ -197,7 +193,7 @@ class Grid:
     def expect_cost(self, cost: float) -> None:
         """Set the scale of the cost from a plan's."""
         if self.problem.cost and np.isfinite(cost):
-            self.cost_size = max(abs(cost), 1e-3 * self.program.cost_size)
+            self.cost_size = max(abs(cost), 1e-3 * self.transcription.cost_size)
 
     def at_upper_bound(self, robustness: float) -> bool:
         """Whether robustness is to be maximised, and no plan could have noticeably more."""

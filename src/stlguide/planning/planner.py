@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from stlguide.evaluate.judge import Run, rank, replay
-from stlguide.ocp.dynamics import Correction
 from stlguide.ocp.interior import Effort
+from stlguide.planning.arrivals import Places, choices, missed, to_plan
+from stlguide.planning.bounds import upper_bound
 from stlguide.planning.descent import Descent
 from stlguide.planning.finish import Finisher, followed
 from stlguide.planning.grid import Grid, Plan
@@ -39,7 +41,7 @@ class Stages:
 
 
 class Planner:
-    """One search. With a `correction`, runs are those of the corrected model."""
+    """One search."""
 
     def __init__(
         self,
@@ -47,32 +49,28 @@ class Planner:
         seed: int = 0,
         budget: Budget | None = None,
         *,
-        correction: Correction | None = None,
         extra_margin: ExtraMargin = 0.0,
         stages: Stages = Stages(),
     ) -> None:
         self.budget = budget or Budget()
-        if problem.min_robustness < 0:  # the task must be true all the same
-            problem = replace(problem, min_robustness=0.0)
-        self.problem, self._stages = problem, stages
-        self._rng = np.random.default_rng(seed)
-        self.scene = Scene(problem, self._rng)
-        self.finisher = Finisher(
-            self.scene, self._rng, self.budget, correction, extra_margin, self._report_run
-        )
+        self.problem, self._stages, self._rng = problem, stages, np.random.default_rng(seed)
+        self.finisher = Finisher(problem, self._rng, self.budget, extra_margin, self._report_run)
+        self._skipped: Places | None = None
         # A first start for the most robustness aims at the bound, if others can follow it.
         self._aims_high = False
         self._unfinished: tuple[Grid, Plan] | None = None
 
-    @property
+    @cached_property
     def hopeless(self) -> bool:
         """Whether it is proven that no plan has the margin."""
-        return self.scene.upper_bound < self.problem.min_robustness
+        return upper_bound(self.problem).impossible
 
     @np.errstate(all="ignore")
     def search(self) -> Run:
         """The best run from as many starts as it takes."""
-        self._search()
+        for skipped in choices(self.problem, self.conclude):
+            self._skip(skipped)
+            self._search()
         return self.conclude()
 
     def continue_from(self, states: np.ndarray, inputs: np.ndarray, *, nearby: bool) -> Run:
@@ -83,6 +81,7 @@ class Planner:
     @np.errstate(all="ignore")
     def routes(self, count: int) -> list[Run]:
         """The best plan along each of up to `count` distinct routes, best first."""
+        self._skip(frozenset())
         grid, plans, _ = self._explore(1, 0)
         runs = [self.finisher(grid, plan.trajectory, shifts=False) for plan in plans[:count]]
         return sorted(runs, key=lambda run: rank(self.problem, run))
@@ -90,12 +89,23 @@ class Planner:
     @np.errstate(all="ignore")
     def refine(self, states: np.ndarray, inputs: np.ndarray, *, shifts: bool = True) -> Run:
         """The local optimum near a trajectory."""
+        self._skip(missed(self.problem, states, inputs))
         fine, guess = self.finisher.fine_grid(), np.c_[states, np.r_[inputs, inputs[-1:]]]
         fine.expect_cost(fine.assess(guess[None])[1][0])
         return self.finisher(fine, guess, shifts=shifts)
 
+    @property
+    def scene(self) -> Scene:
+        return self.finisher.scene
+
+    def _skip(self, places: Places) -> None:
+        """From now on, plan to reach all places of arrival but these."""
+        if places != self._skipped:
+            self._skipped = places
+            self.finisher.scene = Scene(to_plan(self.problem, places), self._rng)
+
     def _search(self) -> None:
-        refinement, agreeing = 1, 0
+        refinement, agreeing, before = 1, 0, self.budget.work
         self._aims_high = self._stages.restarts and np.isfinite(self.scene.upper_bound)
         enough = _AGREEING_STARTS + (self.problem.cost is None)  # then one for each raised target
         record: Plan | None = None  # the best on the present grid
@@ -114,12 +124,12 @@ class Planner:
             agreeing += not _beats(record, found)
             self._unfinished, best = None, self.finisher.best
             assert best
+            work = self.budget.work - before
             if not best.solved:
-                if self.budget.work > _UNSOLVED_BUDGET or self.hopeless:
+                if work > _UNSOLVED_BUDGET or self.hopeless:
                     return
                 refinement, record = min(refinement + 1, 4), None
                 continue
-            work = self.budget.work
             if work > 2 * _SOLVED_BUDGET or grid.at_upper_bound(best.robustness):
                 return
             if refinement < 3 and self._might_win(record, _MISLEADING):
@@ -147,7 +157,7 @@ class Planner:
         wanted = _SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
         sweeps = sketcher.sweeps(min(sketcher.obstacles // _FEW_OBSTACLES * 6, _MOST_SKETCHES // 3))
         guesses = np.r_[guesses[: min(wanted * refinement, _MOST_SKETCHES - len(sweeps))], sweeps]
-        linear, count = grid.program.dynamics.linear, len(self.problem.start)
+        linear, count = grid.dynamics.linear, len(self.problem.start)
         if start and not linear:  # the same route can be driven in more than one way
             batch = max(len(guesses), 2 * _SKETCHES_A_VISIT)
             guesses = np.resize(guesses, (batch, *guesses.shape[1:]))
@@ -192,10 +202,10 @@ class Planner:
         if best:
             room = min(nearly_all - best.robustness, 2 * best.robustness + grid.cost_size)
             target = best.robustness + room / 3 ** (start % 3)
-        if target <= self.problem.min_robustness:
+        if target <= self.scene.problem.min_robustness:
             return grid
         wider = replace(self.problem, min_robustness=target)
-        return Grid(Scene(wider, self._rng), grid.steps, grid.times[1], grid.repeats)
+        return Grid(Scene(wider, self._rng), grid.steps, grid.times[1])
 
     @np.errstate(all="ignore")
     def conclude(self) -> Run:
@@ -212,15 +222,12 @@ class Planner:
                 finisher(grid, plan.trajectory, shifts=False)
         self._unfinished = None
         if finisher.best is None:
-            finisher.offer(
-                replay(problem, np.tile(self.scene.rest[len(problem.start) :], (problem.steps, 1)))
-            )
+            idle = np.tile(problem.system.saturation.middle, (problem.steps, 1))
+            finisher.offer(replay(problem, idle))
         assert finisher.best
         return finisher.best
 
-    def _report_run(self) -> None:
-        best = self.finisher.best
-        assert best
+    def _report_run(self, best: Run) -> None:
         self._report(
             "improving" if best.solved else "searching", best.cost, best.robustness, best.solved
         )

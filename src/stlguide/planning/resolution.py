@@ -9,8 +9,8 @@ _FEWEST_STEPS, _MOST_STEPS = 24, 120
 _TURN_A_STEP = 0.5  # radians of the fastest natural motion
 
 
-def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float, int]:
-    """The steps, their length and their repeats. That is the problem's own grid if it is small."""
+def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float]:
+    """The steps and their length. That is the problem's own grid if it is small."""
     problem = scene.problem
     root = scene.form.root
     windows = [node.window for node in root.walk() if node.margin is None]
@@ -26,7 +26,7 @@ def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float, int]:
     )
     wanted = refinement * int(np.clip(wanted, _FEWEST_STEPS, _MOST_STEPS))
     if problem.steps <= 2 * wanted + 12:
-        return problem.steps, problem.dt, 1
+        return problem.steps, problem.dt
 
     lengths: np.ndarray
     if problem.system.continuous:
@@ -37,7 +37,7 @@ def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float, int]:
     marks = np.r_[ends, problem.horizon][:, None] / lengths
     misfit = abs(marks - np.rint(marks)).max(0) + 0.2 * lengths[0] / lengths
     length = float(lengths[misfit.argmin()])
-    return round(problem.horizon / length), length, scene.repeats(length, rates)
+    return round(problem.horizon / length), length
 
 
 @np.errstate(all="ignore")

@@ -1,27 +1,27 @@
 """What the search learns of a problem before it plans: its sizes, and where its conditions hold."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 
-from stlguide.evaluate.judge import step_tape
-from stlguide.expr.calculus import ZERO, gradients
+from stlguide.evaluate.rollout import rollout
+from stlguide.expr.calculus import gradients
+from stlguide.expr.operators import ZERO
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, names
-from stlguide.ocp.dynamics import dynamics_of
-from stlguide.ocp.program import Sizes
+from stlguide.models.dynamics import Dynamics
 from stlguide.planning.bounds import signal_ranges, upper_bound
+from stlguide.planning.plateaus import sloped
+from stlguide.planning.transcription import Sizes
 from stlguide.problem.problem import Problem
-from stlguide.stl.normal import NormalForm, normalise
-from stlguide.stl.tree import And, Formula
+from stlguide.stl.normal import smooth_form
+from stlguide.stl.tree import And
 
 _PROBES, _PROBE_STEPS = 16, 8
 _TYPICAL_POINTS = 48
 _PROJECTIONS = 40
 _LIKE_SIZE = 5
-_STABLE_STEP = 1.5  # Runge-Kutta's step times the fastest rate
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,6 @@ class Anchors:
 
     points: np.ndarray  # (A, w)
     phases: np.ndarray | None  # (A,) for a condition that moves: when, as a share of the horizon
-
-
-@lru_cache(maxsize=32)
-def smooth_form(formula: Formula) -> NormalForm:
-    return normalise(formula, smooth=True)
 
 
 @lru_cache(maxsize=256)
@@ -61,21 +56,20 @@ class Scene:
         # Arrival is paid for only if it is scheduled, so each place of arrival is a goal.
         places = [place for place, _ in problem.cost.arrival] if problem.cost else []
         goals = (place.eventually() for place in places)
-        self.task = And((problem.task, *goals)) if places else problem.task
-        self.form = smooth_form(self.task)
+        task = And((problem.task, *goals)) if places else problem.task
+        self.form = smooth_form(sloped(task, problem.min_robustness))
         self._pieces = tuple(predicate.margin for predicate in self.form.predicates)
         read = set(names(*self._pieces))
-        self.moves = TIME in read or TIME in names(*system.equations)
+        self.moves = TIME in read or system.reads_time
+        # An obstacle among the limits may have to be passed along a state that the task ignores.
+        for limit in (set(names(limit)) for limit in system.saturation.others if limit.op == "max"):
+            read |= limit if read & limit else set()
         self.coordinates = [i for i, name in enumerate(system.states) if name in read]
         self._names = tuple(system.states[i] for i in self.coordinates)
         self.low, self.high = np.array(list(signal_ranges(system).values())).T
 
-        count = len(system.states)
-        low, high = self.low[count:], self.high[count:]
-        bounded = np.isfinite(low) & np.isfinite(high)
-        low, high = np.where(bounded, low, 0), np.where(bounded, high, 0)
-        self._input_size = np.where(high > low, (high - low) / 2, 1.0)
-        self.rest = np.r_[problem.start, system.saturation((low + high) / 2)]
+        bounded, self._input_size = system.saturation.bounded, system.saturation.scale.copy()
+        self.rest = np.r_[problem.start, system.saturation(system.saturation.middle)]
         reach, distance = self._reach(), self._distances()
         if not bounded.all():  # inputs without bounds are as large as the task needs them
             needed = (distance / reach[self.coordinates]).max(initial=0)
@@ -86,7 +80,7 @@ class Scene:
 
     @cached_property
     def upper_bound(self) -> float:
-        return upper_bound(self.problem, smooth_form(self.problem.task))[0]
+        return upper_bound(self.problem).value
 
     @cached_property
     def sizes(self) -> Sizes:
@@ -115,23 +109,21 @@ class Scene:
         both = tape.stacked(*points.T).reshape(-1, len(margins), len(points))
         return both[0], both[1:]
 
+    def dynamics(self, length: float, *, rough: bool = True) -> Dynamics:
+        """A step of that length."""
+        repeats = max(1, round(length / self.problem.dt))
+        return self.problem.system.dynamics(float(length), repeats=repeats, rough=rough)
+
     @np.errstate(all="ignore")
     def natural_rates(self, points: np.ndarray) -> np.ndarray:
         """The eigenvalues of the dynamics, as rates, at the start and at each of `points`."""
         problem, count = self.problem, len(self.problem.start)
         points = np.vstack([np.r_[self.rest, 0], points])
-        dynamics = dynamics_of(problem.system, problem.dt, 1)
-        slopes = dynamics.linearise(points[None, :, :-1], points[:, -1])[1][..., :count]
+        slopes = self.dynamics(problem.dt).linearise(points[:, :-1], points[:, -1])[1][..., :count]
         factors = np.linalg.eigvals(
             np.where(np.isfinite(slopes), slopes, 0).reshape(-1, count, count)
         )
         return np.log(np.where(abs(factors) > 0.1, factors, 0.1) + 0j) / problem.dt
-
-    def repeats(self, length: float, rates: np.ndarray) -> int:
-        """In how many parts a step of that length must be integrated."""
-        own = max(1, round(length / self.problem.dt))
-        needed = math.ceil(length * np.median(abs(rates).max(-1)) / _STABLE_STEP)
-        return min(own, max(1, needed)) if self.problem.system.continuous else own
 
     def _cloud(self, radii: np.ndarray) -> np.ndarray:
         """Random states, inputs and times, at about `radii` typical sizes from the start."""
@@ -145,16 +137,20 @@ class Scene:
         length = problem.dt * np.clip(
             problem.steps // 64, 1, None if problem.system.continuous else 16
         )
-        repeats = self.repeats(length, self.natural_rates(np.zeros((0, len(self.rest) + 1))))
-        stride = float(length) / repeats
-        step = step_tape(problem.system, stride)
-        states, inputs = self.rest[:count], self.random_inputs(_PROBES).T
-        moved = np.zeros((count, _PROBES))
-        for k in range(_PROBE_STEPS * repeats):
-            states = step.stacked(*states, *inputs, k * stride)
-            moved = np.fmax(moved, abs(states - self.rest[:count, None]))
-        reach = np.sort(np.nan_to_num(moved, nan=0, posinf=0))[:, 3 * _PROBES // 4]
-        return np.where(reach > 1e-9, reach, np.maximum(abs(self.rest[:count]), 1))
+        step, inputs = self.dynamics(length).step, self.random_inputs(_PROBES)
+        states, _ = rollout(
+            lambda points, k: step(points, k * length),
+            lambda *_: inputs,
+            np.tile(problem.start, (_PROBES, 1)),
+            _PROBE_STEPS,
+            inputs.shape[1],
+        )
+        moved = np.fmax.reduce(abs(states - problem.start), axis=1)
+        reach = np.sort(np.nan_to_num(moved, posinf=0), axis=0)[3 * _PROBES // 4]
+        start = abs(self.rest[:count])
+        # What moves by rounding alone, beside its own value or beside the others, does not move.
+        still = reach <= np.maximum(1e-12 * start, 1e-15 * reach.max())
+        return np.where(still, np.maximum(start, 1), reach)
 
     def _distances(self) -> np.ndarray:
         """For each coordinate, how far it is to the farthest piece that fails at the start."""

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from stlguide.expr.calculus import gradients, terms
+from stlguide.expr.operators import ONE
 from stlguide.expr.tape import tape_of
-from stlguide.expr.tree import TIME, Expr, names, signal, substitute
+from stlguide.expr.tree import TIME, Expr, signal, substitute
 from stlguide.ocp.constraints import following
-from stlguide.planning.scene import smooth_form
+from stlguide.planning.plateaus import sloped
+from stlguide.planning.transcription import reads_any
 from stlguide.problem.problem import Problem
-from stlguide.stl.normal import Node, NormalForm
+from stlguide.stl.normal import Node, NormalForm, smooth_form
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
-from stlguide.stl.tree import And
+from stlguide.stl.tree import And, Constant
 
 # A number, one for each of the problem's samples, or a function giving those for each constraint.
 ExtraMargin = float | np.ndarray | Callable[[Sequence[Expr]], np.ndarray]
@@ -28,75 +31,92 @@ class Schedule:
     demands: dict[Node, np.ndarray]
     levels: np.ndarray  # (constraints, batch, stages); -inf where a constraint is free
     margins: np.ndarray  # the constraints' values, less the extra margin
+    bridges: list[tuple[int, np.ndarray]]  # a first row, and the steps that those from it carry
 
 
-class Scheduler:
-    """The table is the task's smooth `pieces`, then the `chords`, then the pieces of the `limits`.
+class _Rows:
+    """A formula's smooth `pieces`, then its `chords`.
 
     A chord is a curved piece at a point on the straight line from one sample to the next.
     """
+
+    def __init__(self, problem: Problem, form: NormalForm, dt: float, chords: int) -> None:
+        system = problem.system
+        self.form, self.pieces = form, tuple(predicate.margin for predicate in form.predicates)
+        self.held = reads_any(self.pieces, system.inputs)
+        moving = reads_any(self.pieces, (*system.states, TIME))
+        kept = form.root.kept() if system.continuous and problem.between_samples else ()
+        leaves = {node: [each.index for each in node.leaves() if each.index >= 0] for node in kept}
+        self.kept = [node for node, own in leaves.items() if moving[own].any()]
+        bridging = sorted({i for node in self.kept for i in leaves[node] if moving[i] and chords})
+        slopes = gradients([self.pieces[i] for i in bridging], system.signals)
+        curved = [
+            i
+            for i, row in zip(bridging, slopes, strict=True)
+            if any(s.op != "number" for s in row.values())
+        ]
+        self.chord_pieces, self.table = curved * chords, self.pieces
+        for share in np.arange(1, chords + 1) / (chords + 1):
+            point = {
+                x: (1 - share) * signal(x) + share * signal(following(x)) for x in system.states
+            }
+            point[TIME] = signal(TIME) + share * dt
+            self.table += substitute([self.pieces[piece] for piece in curved], point)
+
+    def bridge(
+        self, reading: Reading, demands: dict[Node, np.ndarray], enough: float, levels: np.ndarray
+    ) -> np.ndarray:
+        """Set the `levels` that carry what is kept across each step; return those pieces' steps."""
+        steps, count = reading.bridges(demands, self.kept, self.held, enough), len(self.pieces)
+        if self.kept:
+            levels[:count, :, :-1][steps] = 0
+            levels[:count, :, 1:][steps & ~self.held[:, None, None]] = 0
+            levels[count:, :, :-1][steps[self.chord_pieces]] = 0
+        return steps
+
+
+class Scheduler:
+    """The table holds the rows of the `task`, then those of the `limits`."""
 
     def __init__(
         self, problem: Problem, form: NormalForm, times: np.ndarray, extra: ExtraMargin, chords: int
     ) -> None:
         self._problem, self._form, self._times = problem, form, times
-        self.timeline = Timeline(times)
-        system = problem.system
-        self.pieces = tuple(predicate.margin for predicate in form.predicates)
-        # Inputs jump at samples, so a condition on them has nothing to bridge.
-        self._bridged = [
-            part
-            for node in form.root.conditions()
-            if node.held and system.continuous and problem.between_samples
-            for part in node.conjuncts
-            if part.margin is not None and set(names(part.margin)).isdisjoint(system.inputs)
-        ]
-        curved = sorted(
-            {i for node in self._bridged for i in node.pieces() if chords and self._is_curved(i)}
+        self.timeline, system = Timeline(times), problem.system
+        limits = And(tuple(margin >= 0 for margin in system.saturation.others) or (Constant(True),))
+        limit_form = smooth_form(sloped(limits, 0.0).always())
+        parts = [form, limit_form] if system.saturation.others else [form]
+        self._parts = [_Rows(problem, part, float(times[1]), chords) for part in parts]
+        self.pieces, self.chord_pieces = self._parts[0].pieces, self._parts[0].chord_pieces
+        self.task = self._parts[0].table
+        self.limits = tuple(row for part in self._parts[1:] for row in part.table)
+        # For each row, the piece that it is or that it is a chord of.
+        self.sources = tuple(
+            piece
+            for part in self._parts
+            for piece in (*part.pieces, *(part.pieces[i] for i in part.chord_pieces))
         )
-        self.chord_pieces = curved * chords
-        self.chords = tuple(
-            chord
-            for share in np.arange(1, chords + 1) / (chords + 1)
-            for chord in self._along(curved, share)
-        )
-        self._clashes = _clashes(form)
-        limits = tuple(margin >= 0 for margin in system.saturation.others)
-        self._limit_form = smooth_form(And(limits).always()) if limits else None
-        self.limits = (
-            tuple(p.margin for p in self._limit_form.predicates) if self._limit_form else ()
-        )
-        # An equality among the limits has no inside to aim at.
-        sums = [terms(piece) for piece in self.limits]
-        equalities = [{term: -factor for term, factor in one.items()} in sums for one in sums]
-        self.has_inside = ~np.array([False] * len(self.pieces + self.chords) + equalities)
+        self.has_inside = ~_equalities(self.sources, len(self.task), problem.min_robustness)
         # Whether a constraint is one alternative of several.
-        self.optional = np.zeros(len(self.has_inside), bool)
-        for part, first in ((form, 0), (self._limit_form, len(self.pieces + self.chords))):
-            for node in part.root.walk() if part else ():
+        self.optional = np.zeros(len(self.sources), bool)
+        for part, first in zip(parts, (0, len(self.task)), strict=False):
+            for node in part.root.walk():
                 if node.kind in ("or", "release"):
                     self.optional[first + np.array(node.pieces())] = True
-        table = self.pieces + tuple(self.pieces[i] for i in self.chord_pieces) + self.limits
-        wanted = np.atleast_2d(extra(table) if callable(extra) else extra) + 0 * problem.times
+        self._clashes = _clashes(form)
+        wanted = (
+            np.atleast_2d(extra(self.sources) if callable(extra) else extra) + 0 * problem.times
+        )
         self.extra = np.array([np.interp(times, problem.times, row) for row in wanted])[:, None]
         self.extra[..., 0] = 0
-        arguments = (*system.signals, *map(following, system.states if self.chords else ()))
-        self._tape = tape_of(arguments, self.pieces + self.chords + self.limits)
-
-    def _is_curved(self, piece: int) -> bool:
-        (slopes,) = gradients([self.pieces[piece]], self._problem.system.signals)
-        return any(slope.op != "number" for slope in slopes.values())
-
-    def _along(self, pieces: list[int], share: float) -> tuple[Expr, ...]:
-        states = self._problem.system.states
-        point = {x: (1 - share) * signal(x) + share * signal(following(x)) for x in states}
-        point[TIME] = signal(TIME) + share * self._times[1]
-        return substitute([self.pieces[piece] for piece in pieces], point)
+        self.has_chords = any(part.chord_pieces for part in self._parts)
+        arguments = (*system.signals, *map(following, system.states if self.has_chords else ()))
+        self._tape = tape_of(arguments, self.task + self.limits)
 
     def margins(self, trajectories: np.ndarray) -> np.ndarray:
         """Each constraint along each trajectory, (constraints, batch, stages)."""
         columns = np.ascontiguousarray(trajectories.transpose(2, 0, 1))
-        ahead = np.roll(columns[: len(self._problem.start)], -1, -1) if self.chords else ()
+        ahead = np.roll(columns[: len(self._problem.start)], -1, -1) if self.has_chords else ()
         values = self._tape.stacked(*columns, self._times, *ahead)
         values -= self.extra
         return values
@@ -107,24 +127,27 @@ class Scheduler:
     def __call__(self, trajectories: np.ndarray, margins: np.ndarray | None = None) -> Schedule:
         """The best schedule of each trajectory, or of the `margins` that it pretends to have."""
         margins = self.margins(trajectories) if margins is None else margins
-        margin, count = self._problem.min_robustness, len(self.pieces)
-        reading, demands = self._choose(margins)
+        margin, first_limit = self._problem.min_robustness, len(self.task)
+        enough = margin if self._problem.cost else np.inf
+        reading, demands = self._choose(margins, enough)
         levels = np.full(margins.shape, -np.inf)
-        if self._bridged:
-            steps = reading.bridges(demands, self._bridged)
-            levels[:count, :, :-1][steps] = levels[:count, :, 1:][steps] = min(margin, 0)
-            levels[count : count + len(self.chords), :, :-1][steps[self.chord_pieces]] = min(
-                margin, 0
-            )
-        levels[:count][reading.required(demands) | self._arrivals(reading)] = margin
-        if self._limit_form:
-            limits = Reading(self._limit_form, margins[-len(self.limits) :], self.timeline)
-            levels[-len(self.limits) :][limits.schedule()] = 0
-        return Schedule(reading, demands, levels, np.fmax(margins, -np.inf))
+        bridges = [(0, self._parts[0].bridge(reading, demands, enough, levels[:first_limit]))]
+        levels[: len(self.pieces)][reading.required(demands) | self._arrivals(reading)] = margin
+        for part in self._parts[1:]:
+            own, count = levels[first_limit:], len(part.pieces)
+            limits = Reading(part.form, margins[first_limit:][:count], self.timeline)
+            due = limits.demands()
+            for node in limits.form.root.children[0].conjuncts:
+                if part.held[node.pieces()].any():  # there is no input at the last sample
+                    for below in node.walk():
+                        due[below] = due[below] & (self._times < self._times[-1])
+            own[:count][limits.required(due)] = 0
+            every = dict.fromkeys(part.kept, np.ones(margins.shape[1:], bool))
+            bridges.append((first_limit, part.bridge(limits, every, np.inf, own)))
+        return Schedule(reading, demands, levels, np.fmax(margins, -np.inf), bridges)
 
-    def _choose(self, margins: np.ndarray) -> tuple[Reading, dict[Node, np.ndarray]]:
+    def _choose(self, margins: np.ndarray, enough: float) -> tuple[Reading, dict[Node, np.ndarray]]:
         """In `F a & G (a -> F b)`, leaving `a` looks nearer than reaching `b`, but never helps."""
-        enough = self._problem.min_robustness if self._problem.cost else np.inf
         reading = self.read(margins)
         demands = reading.demands(enough)
         if self._clashes:
@@ -147,6 +170,19 @@ class Scheduler:
             margins = np.where(until_met, reading.margins, -np.inf)
             required |= Reading(replace(self._form, root=goal), margins, self.timeline).schedule()
         return required
+
+
+@lru_cache(maxsize=32)
+def _equalities(rows: tuple[Expr, ...], task_rows: int, margin: float) -> np.ndarray:
+    """Which rows have an opposite that leaves no room between the two."""
+    sides = []
+    for place, row in enumerate(rows):
+        summands = terms(row)
+        offset = summands.pop(ONE, 0.0) - margin * (place < task_rows)
+        sides.append((frozenset(summands.items()), offset))
+    known = set(sides)
+    opposites = ((frozenset((t, -factor) for t, factor in rest), -offset) for rest, offset in sides)
+    return np.array([opposite in known for opposite in opposites], bool)
 
 
 def _clashes(form: NormalForm) -> list[tuple[Node, list[int]]]:

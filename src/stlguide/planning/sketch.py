@@ -65,7 +65,7 @@ class Sketcher:
         )
         # Without a limit on its steps, a tour would gain by leaping over walls.
         points = scene.sizes.points
-        after, _ = grid.program.dynamics.linearise(points[None, :, :-1], points[:, -1])
+        after, _ = grid.dynamics.linearise(points[None, :, :-1], points[:, -1])
         moves = abs(after[0] - points[:, : after.shape[-1]])[:, scene.coordinates] / self._size
         self._longest_move = 1.3 * np.nan_to_num(moves).max(0)[:, None]
         self._roadmaps: list[Roadmap] = []
@@ -202,7 +202,7 @@ class Sketcher:
         lacks = np.array([lacking[rows].max(0) for rows in self._rows]) * demanded
         lacks = np.maximum(lacks - _NEGLIGIBLE, 0)
         # The length of an even-paced path of the same energy. The root makes grazing a wall dear.
-        faults = np.r_[lacks, lacking[grid.program.first_limit :].sum(0, keepdims=True)]
+        faults = np.r_[lacks, lacking[grid.first_limit :].sum(0, keepdims=True)]
         penalty = (5 * faults + np.sqrt(faults)).sum((0, 2))
         moves = np.diff(routes)
         penalty += 4 * np.maximum(abs(moves) - self._longest_move, 0).sum((1, 2))

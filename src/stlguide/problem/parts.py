@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stlguide.expr.calculus import ZERO
+from stlguide.expr.operators import ZERO
 from stlguide.expr.tree import Expr
 from stlguide.runtime.entries import as_number, as_table
 from stlguide.runtime.errors import InputError, located

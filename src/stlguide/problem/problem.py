@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stlguide.expr.tree import Expr
+from stlguide.models.dynamics import Dynamics
 from stlguide.models.system import System
 from stlguide.problem import validation
 from stlguide.problem.parts import (
@@ -101,6 +102,10 @@ class Problem:
     @property
     def times(self) -> np.ndarray:
         return np.arange(self.steps + 1) * self.dt
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.system.dynamics(self.dt)
 
     def replace(self, **changes: Any) -> "Problem":
         """A copy with some fields changed. `start` may name only the states that move.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.evaluate.judge import signals_of
+from stlguide.evaluate.scores import signals_of
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr
 from stlguide.problem.problem import Problem
@@ -122,8 +122,7 @@ def _of_solution(solution: Solution) -> Record:
 def _scheduled(problem: Problem, signals: dict[str, np.ndarray], timeline: Timeline) -> dict:
     """The funnels that the run itself implies: the margin, wherever its schedule needs it."""
     form, margin = normalise(problem.task), problem.min_robustness
-    margins = Tape(list(signals), [p.margin for p in form.predicates]).stacked(*signals.values())
-    required = Reading(form, margins[:, None], timeline).schedule(margin)[:, 0]
+    required = Reading.of(form, signals, timeline).schedule(margin)[:, 0]
     labels = (predicate.label for predicate in form.predicates)
     return dict(zip(labels, np.where(required, margin, -np.inf), strict=True))
 

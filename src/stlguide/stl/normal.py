@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 from stlguide.expr.tree import Expr, apply
 from stlguide.stl import tree
-from stlguide.stl.predicates import margin_of, split_kinks
+from stlguide.stl.predicates import Measure, margin_of, split_kinks
 from stlguide.stl.tree import Formula, Window
 
 Kind = Literal["predicate", "and", "or", "always", "eventually", "until", "release"]
@@ -59,6 +60,25 @@ class Node:
             yield from child.walk()
         yield self
 
+    def kept(self, lasting: bool = False) -> Iterator[Node]:
+        """The parts that must also be true between two samples that both need them, outer first.
+
+        They stand under an `always`, or on the waiting side of an `until` or a `release`.
+        """
+        if lasting and self.kind in ("predicate", "or"):
+            yield self
+        for place, child in enumerate(self.children):
+            waits = (self.kind, place) in (("always", 0), ("until", 0), ("release", 1))
+            yield from child.kept(waits or (lasting and self.kind == "and"))
+
+    def leaves(self) -> Iterator[Node]:
+        """The predicates and temporal operators that `and` and `or` join into this node."""
+        if self.kind in ("and", "or"):
+            for child in self.children:
+                yield from child.leaves()
+        else:
+            yield self
+
     def conditions(self) -> Iterator[Node]:
         """The largest parts that have no temporal operator."""
         if self.margin is not None:
@@ -74,7 +94,9 @@ class NormalForm:
     predicates: tuple[Predicate, ...]
 
 
-def normalise(formula: Formula, *, smooth: bool = False) -> NormalForm:
+def normalise(
+    formula: Formula, *, smooth: bool = False, measure: Measure | None = None
+) -> NormalForm:
     """Push negations down to the predicates: comparisons, and named regions made of comparisons.
 
     With `smooth`, these are split further at every `min`, `max` and `abs`.
@@ -91,7 +113,8 @@ def normalise(formula: Formula, *, smooth: bool = False) -> NormalForm:
 
     def visit(node: Formula, negated: bool, held: bool) -> Node:
         if _is_predicate(node):
-            margin = -margin_of(node) if negated else margin_of(node)
+            margin = margin_of(node, measure, negated)
+            margin = -margin if negated else margin
             return leaf(Predicate(node, negated, split_kinks(margin) if smooth else margin), held)
         match node:
             case tree.Named() | tree.Not():
@@ -115,6 +138,11 @@ def normalise(formula: Formula, *, smooth: bool = False) -> NormalForm:
 
     root = visit(formula, False, False)
     return NormalForm(root, tuple(predicate for _, predicate in table.values()))
+
+
+@lru_cache(maxsize=32)
+def smooth_form(formula: Formula) -> NormalForm:
+    return normalise(formula, smooth=True)
 
 
 def _junction(conjunction: bool, parts: list[Node], held: bool) -> Node:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from stlguide.expr.operators import FUNCTIONS
 from stlguide.expr.tape import lower
-from stlguide.expr.tree import FUNCTIONS, TIME, Expr, apply, number, signal
+from stlguide.expr.tree import TIME, Expr, apply, number, signal
 from stlguide.runtime.errors import InputError, unknown
 from stlguide.stl import tree
 from stlguide.stl.size import DEEPEST, TOO_DEEP, SizeCheck

@@ -1,22 +1,40 @@
 """Predicates: the parts of a formula that speak of one sample, each as a single expression."""
 
 import math
+from collections.abc import Callable, Mapping
 
-from stlguide.expr.tape import fold
-from stlguide.expr.tree import Expr, apply, nodes, number
-from stlguide.stl.tree import And, Comparison, Constant, Formula, Implies, Named, Not, Or
+from stlguide.expr.operators import fold
+from stlguide.expr.tree import Expr, Operand, apply, nodes, number, substitute
+from stlguide.stl.tree import (
+    And,
+    Comparison,
+    Constant,
+    Formula,
+    Implies,
+    Named,
+    Not,
+    Or,
+    transformed,
+)
 
 # Adding two minima multiplies their pieces. Past this many, an expression keeps its kinks inside.
 _MOST_PIECES = 256
 
 
-def margin_of(formula: Formula) -> Expr:
+# A comparison's margin, given whether it stands under a negation.
+Measure = Callable[[Comparison, bool], Expr]
+
+
+def margin_of(formula: Formula, measure: Measure | None = None, negated: bool = False) -> Expr:
     """The robustness of a formula that has no temporal operator."""
     if isinstance(formula, Comparison):
-        return formula.margin
+        return measure(formula, negated) if measure else formula.margin
     if isinstance(formula, Constant):
         return number(math.inf if formula.value else -math.inf)
-    parts = [margin_of(child) for child in formula.children]
+    if isinstance(formula, Implies):
+        formula = Or((Not(formula.left), formula.right))
+    negated ^= isinstance(formula, Not)
+    parts = [margin_of(child, measure, negated) for child in formula.children]
     match formula:
         case Named():
             return parts[0]
@@ -26,9 +44,19 @@ def margin_of(formula: Formula) -> Expr:
             return apply("min", *parts)
         case Or():
             return apply("max", *parts)
-        case Implies():
-            return apply("max", -parts[0], parts[1])
     raise AssertionError(f"{formula} is temporal")
+
+
+def substituted(formula: Formula, values: Mapping[str, Operand]) -> Formula:
+    """The formula with signals replaced by expressions or numbers."""
+
+    def change(part: Formula) -> Formula:
+        if not isinstance(part, Comparison):
+            return part
+        left, right = substitute([part.left, part.right], values)
+        return Comparison(left, part.op, right)
+
+    return transformed(formula, change)
 
 
 def split_kinks(margin: Expr) -> Expr:

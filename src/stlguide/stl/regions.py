@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stlguide.expr.calculus import plus, times
+from stlguide.expr.operators import plus, times
 from stlguide.expr.tape import lower
 from stlguide.expr.tree import Expr, Operand, apply, as_expr, number, signal
 from stlguide.runtime.errors import InputError

@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stlguide.expr.tape import Tape, array_functions
+from stlguide.expr.operators import array_functions
+from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, names
 from stlguide.stl import tree
 from stlguide.stl.folds import Array, namespace

@@ -8,10 +8,13 @@ of its robustness, and the least margin on that schedule is its robustness.
 Arrays have time on the last axis and a batch of trajectories before it.
 """
 
+from collections.abc import Mapping
 from functools import reduce
+from typing import Self
 
 import numpy as np
 
+from stlguide.expr.tape import tape_of
 from stlguide.stl.normal import Node, NormalForm
 from stlguide.stl.timeline import Timeline
 
@@ -33,6 +36,13 @@ class Reading:
         for node in form.root.walk():
             self.signals[node] = self._robustness(node)
 
+    @classmethod
+    def of(cls, form: NormalForm, signals: Mapping[str, np.ndarray], timeline: Timeline) -> Self:
+        """The reading of trajectories that are given by their signals, each (..., samples)."""
+        tape = tape_of(tuple(signals), tuple(predicate.margin for predicate in form.predicates))
+        margins = tape.stacked(*signals.values())
+        return cls(form, margins.reshape(len(margins), -1, timeline.size), timeline)
+
     @property
     def robustness(self) -> np.ndarray:
         """Of the whole formula, (batch,). Where it is -inf, no schedule implies the formula."""
@@ -45,11 +55,17 @@ class Reading:
         """
         start = np.zeros(self.margins.shape[1:], bool)
         start[:, 0] = True
-        demands = {self.form.root: start}
-        for node in reversed(self.signals):
-            demands.update(
-                zip(node.children, self._pass_down(node, demands[node], enough), strict=True)
-            )
+        return self._demands_below(self.form.root, start, enough)
+
+    def _demands_below(
+        self, top: Node, demand: np.ndarray, enough: float
+    ) -> dict[Node, np.ndarray]:
+        demands, waiting = {top: demand}, [top]
+        while waiting:
+            if (node := waiting.pop()).children:
+                below = self._pass_down(node, demands[node], enough)
+                demands.update(zip(node.children, below, strict=True))
+                waiting += node.children
         return demands
 
     def schedule(self, enough: float = np.inf) -> np.ndarray:
@@ -64,26 +80,48 @@ class Reading:
                 required[node.index] |= demand
         return required
 
-    def bridges(self, demands: dict[Node, np.ndarray], conditions: list[Node]) -> np.ndarray:
-        """For each step, the predicates that carry `conditions` from its one sample to the next.
+    def bridges(
+        self, demands: dict[Node, np.ndarray], kept: list[Node], held: np.ndarray, enough: float
+    ) -> np.ndarray:
+        """For each step, the predicates that carry the `kept` nodes from one sample to the next.
 
-        Both ends of a step share one branch of every `or`, so no step can jump through a wall.
+        Both ends of a step share one branch of every `or`, so no step can jump through a wall. The
+        predicates that are `held` read an input, and are judged by the first sample. A temporal
+        branch needs one end of the step only; where it is chosen, that is added to `demands`.
         """
-        required = np.zeros(self.margins[..., 1:].shape, bool)
+        margins = np.minimum(self.margins[..., :-1], self.margins[..., 1:])
+        margins[held] = self.margins[held, :, :-1]
+        required = np.zeros(margins.shape, bool)
+
+        def over_step(node: Node) -> np.ndarray:
+            if node.kind == "predicate":
+                return margins[node.index]
+            if node.kind in ("and", "or"):
+                pick = np.minimum if node.kind == "and" else np.maximum
+                return reduce(pick, map(over_step, node.children))
+            values, due = self.signals[node], demands[node]
+            return np.where(
+                due[:, :-1] | due[:, 1:], np.inf, np.maximum(values[:, :-1], values[:, 1:])
+            )
 
         def carry(node: Node, steps: np.ndarray) -> None:
             if node.kind == "predicate":
                 required[node.index] |= steps
             elif node.kind == "or":
-                values = np.array([self.signals[child] for child in node.children])
-                best = np.minimum(values[..., :-1], values[..., 1:]).argmax(0)
+                best = np.argmax([over_step(child) for child in node.children], axis=0)
                 for place, child in enumerate(node.children):
                     carry(child, steps & (best == place))
-            else:
+            elif node.kind == "and":
                 for child in node.children:
                     carry(child, steps)
+            elif (steps := steps & ~(demands[node][:, :-1] | demands[node][:, 1:])).any():
+                later, more = np.diff(self.signals[node]) > 0, np.zeros_like(demands[node])
+                more[:, :-1] = steps & ~later
+                more[:, 1:] |= steps & later
+                for below, demand in self._demands_below(node, more, enough).items():
+                    demands[below] = demands[below] | demand
 
-        for node in conditions:
+        for node in kept:
             carry(node, demands[node][:, :-1] & demands[node][:, 1:])
         return required
 

@@ -180,14 +180,15 @@ def subformulas(formula: Formula) -> Iterator[Formula]:
 
 def transformed(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:
     """The formula with `change` applied to every part, children first."""
-    parts = tuple(transformed(child, change) for child in formula.children)
+    return change(with_children(formula, [transformed(c, change) for c in formula.children]))
+
+
+def with_children(formula: Formula, parts: list[Formula]) -> Formula:
     if isinstance(formula, Unary):
-        formula = replace(formula, operand=parts[0])
-    elif isinstance(formula, Binary):
-        formula = replace(formula, left=parts[0], right=parts[1])
-    elif isinstance(formula, Junction):
-        formula = replace(formula, operands=parts)
-    return change(formula)
+        return replace(formula, operand=parts[0])
+    if isinstance(formula, Binary):
+        return replace(formula, left=parts[0], right=parts[1])
+    return replace(formula, operands=tuple(parts)) if isinstance(formula, Junction) else formula
 
 
 def margins(*formulas: Formula) -> list[Expr]:

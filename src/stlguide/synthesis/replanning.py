@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike
 
 from stlguide.control.tracking import TrackingController, track
 from stlguide.evaluate.judge import judge
+from stlguide.evaluate.rounding import lenient
 from stlguide.expr.tape import tape_of
-from stlguide.expr.tree import TIME, Expr, signal, substitute
+from stlguide.expr.tree import TIME, signal, substitute
 from stlguide.planning.planner import Planner
 from stlguide.problem.problem import Cost, Problem
 from stlguide.runtime.budget import Budget
 from stlguide.runtime.errors import InputError
-from stlguide.stl.normal import normalise
-from stlguide.stl.predicates import margin_of
+from stlguide.stl.predicates import substituted
 from stlguide.stl.progression import remainder
-from stlguide.stl.tree import Comparison, Formula, transformed
+from stlguide.stl.tree import Formula
 from stlguide.synthesis.driver import Method, drive
 from stlguide.synthesis.search import Search
 from stlguide.synthesis.solution import Outcome, Solution
@@ -140,49 +140,31 @@ def _ahead(problem: Problem, states: np.ndarray, inputs: np.ndarray) -> Problem:
     """What is left of the problem, with its clock set back to 0."""
     now, system, cost = len(inputs), problem.system, problem.cost
     clock = {TIME: signal(TIME) + now * problem.dt}
-
-    def shifted(*expressions: Expr) -> tuple[Expr, ...]:
-        return substitute(expressions, clock)
-
-    def on_new_clock(formula: Formula) -> Formula:
-        def change(part: Formula) -> Formula:
-            if isinstance(part, Comparison):
-                left, right = shifted(part.left, part.right)
-                return Comparison(left, part.op, right)
-            return part
-
-        return transformed(formula, change)
-
-    form = normalise(problem.task)
-    past = dict(
-        zip(system.signals, (*states[:-1].T, *inputs.T, problem.times[: now + 1][:-1]), strict=True)
-    )
-    margins = tape_of(system.signals, tuple(p.margin for p in form.predicates)).stacked(
-        *past.values()
-    )
-    task = remainder(form, margins, problem.steps, problem.dt, max(problem.min_robustness, 0))
+    columns = *states.T, *np.vstack([inputs, np.zeros(inputs.shape[1])]).T, problem.times[: now + 1]
+    past = dict(zip(system.signals, columns, strict=True))
+    level, rules = max(problem.min_robustness, 0), lenient(problem.task, system.signals)
+    allowed = rules.signals(past, level)
+    margins = tape_of(tuple(allowed), tuple(p.margin for p in rules.form.predicates))
+    past_margins = margins.stacked(*allowed.values())[:, :now]
+    task = remainder(rules.form, past_margins, problem.steps, problem.dt, level)
     if cost:
         due = [
-            (on_new_clock(place), weight)
+            (substituted(place, clock), weight)
             for place, weight in cost.arrival
             if not (
-                tape_of(system.signals, (margin_of(place),)).stacked(*past.values())
-                >= problem.min_robustness
+                lenient(place, system.signals).margin(past, np.inf)[:now] >= problem.min_robustness
             ).any()
         ]
-        running, final = shifted(cost.running, cost.final)
+        running, final = substitute([cost.running, cost.final], clock)
         cost = Cost(running, final, tuple(due))
     if uncertainty := problem.uncertainty:  # the present state is known
-        equations, known = shifted(*uncertainty.equations), (0.0,) * len(system.states)
+        equations, known = substitute(uncertainty.equations, clock), (0.0,) * len(system.states)
         uncertainty = replace(uncertainty, equations=equations, start=known)
-    system = replace(
-        system, equations=shifted(*system.equations), limits=tuple(map(on_new_clock, system.limits))
-    )
     return replace(
         problem,
-        system=system,
+        system=system.later(now * problem.dt),
         start=states[-1],
-        task=on_new_clock(task),
+        task=substituted(task, clock),
         cost=cost,
         horizon=(problem.steps - now) * problem.dt,
         uncertainty=uncertainty,

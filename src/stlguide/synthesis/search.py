@@ -9,10 +9,10 @@ from stlguide.planning.advice import advise
 from stlguide.planning.planner import Planner
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
+from stlguide.stl.tree import margins
 from stlguide.synthesis.driver import Method
 from stlguide.synthesis.solution import Outcome
 
-_KINKS = {"floor", "where", "min", "max"}
 _FALLBACK_ROLLOUTS = 10_000
 
 
@@ -29,9 +29,9 @@ class Search:
         problem, run = self._problem, self._planner.search()
         if run.solved:
             return
-        # Where the dynamics jump or lie flat, derivatives tell nothing. PI2 needs none.
-        kinked = any(node.op in _KINKS for node in nodes(problem.system.equations))
-        if kinked and not self._planner.hopeless:
+        # Where equations or predicates jump or lie flat, derivatives tell nothing. PI2 needs none.
+        flat = any(node.op in ("floor", "where") for node in nodes(margins(problem.task)))
+        if (flat or problem.system.has_kinks) and not self._planner.hopeless:
             from stlguide.synthesis.learning.refiner import GuidedPI2
 
             self._fallback = GuidedPI2(

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from functools import reduce
 
-import numpy as np
-
 from stlguide.control.law import reference
-from stlguide.expr.calculus import ZERO, plus, times
+from stlguide.expr.operators import ZERO, plus, times
 from stlguide.expr.tree import TIME, Expr, apply, names, number, signal, substitute
 from stlguide.guided.guides.lookahead import Lookahead
 from stlguide.guided.guides.references import FREE, PREVIEWS
@@ -15,13 +13,9 @@ from stlguide.models.system import System
 _STRONGEST_PULL = 2.0  # in input scales, so that it spans the whole range
 
 
-def resting_inputs(system: System) -> np.ndarray:
-    return np.clip(0.0, system.saturation.low, system.saturation.high)
-
-
 def place_features(system: System, margins: Sequence[Expr]) -> list[Expr]:
     """The state, and the time if anything depends on it."""
-    timed = TIME in names(*system.equations, *margins)
+    timed = system.reads_time or TIME in names(*margins)
     return [signal(name) for name in (*system.states, *[TIME] * timed)]
 
 
@@ -40,7 +34,7 @@ def predicate_features(
     `length` is a typical margin and `duration` a typical wait.
     """
     system = lookahead.system
-    rest = [*map(number, resting_inputs(system))]
+    rest = [*map(number, system.saturation.resting)]
     steps = number(1) if lookahead.direct else reference("ahead", 0)
     present = substitute(margins, dict(zip(system.inputs, rest, strict=True)))
     features = []

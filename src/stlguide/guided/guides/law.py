@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from stlguide.control.law import Law, reference
 from stlguide.control.network import Architecture, Design
-from stlguide.expr.calculus import plus, times
+from stlguide.expr.operators import plus, times
 from stlguide.expr.tree import Expr, number, substitute
 from stlguide.guided.guides import features, ppc
 from stlguide.guided.guides.lookahead import Lookahead
@@ -42,7 +42,7 @@ def build_law(
     if guide == "none":
         return Law(system.states, tuple(feedforward))
     lookahead = lookahead_for(system, dt, margins)
-    base = [*map(number, features.resting_inputs(system))]
+    base = [*map(number, system.saturation.resting)]
     law = Law(system.states, ())
     if isinstance(guide, Blueprint):
         law, base = _with_network(lookahead, margins, guide)
@@ -69,7 +69,7 @@ def _with_network(
         rest, origin = features.preview_features(len(margins), blueprint.length), lookahead.middle
     else:
         rest = features.predicate_features(lookahead, margins, blueprint.length, blueprint.duration)
-        origin = features.resting_inputs(system)
+        origin = system.saturation.resting
     proposed = [
         plus(number(origin[j]), times(number(scale), reference("network", j)))
         for j, scale in enumerate(lookahead.scale)

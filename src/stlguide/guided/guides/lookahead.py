@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from stlguide.control.law import reference
-from stlguide.expr.calculus import ZERO, gradients, plus, times
+from stlguide.expr.calculus import gradients
+from stlguide.expr.operators import ZERO, plus, times
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, apply, names, number, signal, substitute
 from stlguide.models.system import System
@@ -18,15 +19,6 @@ from stlguide.models.system import System
 # A discrete model is stepped this far at most, since each step is spelled out.
 _MOST_DISCRETE_STEPS = 6
 _NUDGE = 0.25  # of an input's scale
-
-
-def input_ranges(system: System) -> tuple[np.ndarray, np.ndarray]:
-    """Each input's middle and scale: half its range, or 1 if it has no two bounds."""
-    low, high = np.array(system.saturation.low), np.array(system.saturation.high)
-    bounded = np.isfinite(low) & np.isfinite(high) & (low < high)
-    rest = np.clip(0.0, low, high)
-    low, high = np.where(bounded, low, rest - 1), np.where(bounded, high, rest + 1)
-    return (low + high) / 2, (high - low) / 2
 
 
 class Lookahead:
@@ -39,9 +31,9 @@ class Lookahead:
             np.flatnonzero(np.isin(system.states, names(*read))).tolist()
             for read in (margins, (*margins, *system.saturation.others))
         )
-        self.middle, self.scale = input_ranges(system)
+        self.middle, self.scale = system.saturation.middle, system.saturation.scale
         self.bounded = bool(np.isfinite([system.saturation.low, system.saturation.high]).all())
-        self._g = gradients(system.equations, system.inputs)
+        self._g = system.input_slopes
 
     @cached_property
     def direct(self) -> bool:
@@ -63,7 +55,7 @@ class Lookahead:
             return 2
         reached, steps = set(self.system.inputs), 0
         while steps < _MOST_DISCRETE_STEPS:
-            pairs = zip(self.system.states, self.system.equations, strict=True)
+            pairs = zip(self.system.states, self.system.predicted(self.dt), strict=True)
             reached |= {state for state, update in pairs if reached & set(names(update))}
             steps += 1
             if all(self.system.states[index] in reached for index in self._read):
@@ -81,13 +73,13 @@ class Lookahead:
         system = self.system
         held = dict(zip(system.inputs, inputs, strict=True))
         if system.continuous:
-            states = substitute(system.step(times(number(self.dt), steps)), held)
+            states = substitute(system.predicted(times(number(self.dt), steps)), held)
         else:
-            states = latest = substitute(system.equations, held)
+            states = latest = substitute(system.predicted(self.dt), held)
             for done in range(1, int(steps.value if steps.op == "number" else self.most)):
                 now = dict(zip(system.states, latest, strict=True))
                 now[TIME] = signal(TIME) + done * self.dt
-                latest = substitute(system.equations, now | held)
+                latest = substitute(system.predicted(self.dt), now | held)
                 pairs = zip(latest, states, strict=True)
                 wanted = (apply("where", steps - done - 0.5, new, old) for new, old in pairs)
                 states = latest if steps.op == "number" else tuple(wanted)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from stlguide.control.law import reference
-from stlguide.expr.calculus import ZERO, plus, times
+from stlguide.expr.operators import ZERO, plus, times
 from stlguide.expr.tree import Expr, apply, number, signal, substitute
 from stlguide.guided.guides.lookahead import Lookahead
 from stlguide.models.system import System

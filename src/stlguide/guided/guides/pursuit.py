@@ -6,9 +6,8 @@ Funnels say how near a goal to be and not which way to go, so alone they cannot 
 from functools import reduce
 
 from stlguide.control.law import reference
-from stlguide.expr.calculus import plus, times
+from stlguide.expr.operators import plus, times
 from stlguide.expr.tree import Expr, number, signal
-from stlguide.guided.guides.features import resting_inputs
 from stlguide.guided.guides.lookahead import Lookahead
 
 
@@ -18,7 +17,7 @@ def pursue(lookahead: Lookahead) -> list[Expr]:
     The reference "pursuit" holds 1 if there is a path (else 0), and that share.
     """
     system = lookahead.system
-    inputs = [*map(number, resting_inputs(system))]
+    inputs = [*map(number, system.saturation.resting)]
     here = [signal(system.states[index]) for index in lookahead.coordinates]
     lines = lookahead.linearise(
         here, inputs, number(1) if lookahead.direct else reference("ahead", 0)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stlguide.evaluate.judge import Run, signals_of
+from stlguide.evaluate.judge import Run
+from stlguide.evaluate.scores import signals_of
 from stlguide.guided.funnels.derive import Outline
 from stlguide.guided.funnels.written import Written
 from stlguide.guided.online import candidate as at

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stlguide.evaluate.between import breaches
-from stlguide.evaluate.judge import cost_of, signals_of
-from stlguide.expr.tape import Tape
+from stlguide.evaluate.judge import judge
+from stlguide.evaluate.scores import Scores
 from stlguide.guided.funnels.table import PredicateTable
 from stlguide.guided.online.candidate import Sample
 
@@ -18,8 +17,6 @@ _FLOAT32_ERROR = 2e-5  # of a typical margin
 class Objective:
     def __init__(self, table: PredicateTable, penalty: str) -> None:
         self.table, self.problem, self._penalty = table, table.problem, penalty
-        system = self.problem.system
-        self._limits = Tape(system.signals, system.saturation.others)
         self.length = table.typical_margin()
         # Margin beyond the required, which a rollout in float32 needs for its replay to pass.
         self.safety = _FLOAT32_ERROR * self.length
@@ -28,25 +25,22 @@ class Objective:
 
     def score(self, states: np.ndarray, inputs: np.ndarray) -> tuple[Sequence, ...]:
         """Each rollout's cost, robustness, broken limits and margins; the worst if not finite."""
-        with np.errstate(all="ignore"):
-            signals = signals_of(self.problem, states, inputs)
-            margins = self.table.tape.stacked(*signals.values())
-            robustness = self.table.read(margins).robustness
-            cost = cost_of(self.problem, signals) if self.problem.cost else -robustness
-            slacks = self._limits.stacked(*signals.values()).min(-1)
-            broken = np.maximum(-slacks, 0).sum(0)
-            failed = ~np.isfinite(states.sum((1, 2)) + inputs.sum((1, 2)) + broken) | np.isnan(cost)
-        cost, broken = np.where(failed, np.inf, [cost, broken])
-        robustness = np.where(failed, -np.inf, robustness)
+        inputs = self.problem.system.saturation(inputs)  # float32 leaves them a hair outside
+        scores = Scores(self.problem, states, inputs)
+        margins = self.table.tape.stacked(*scores.signals.values())
+        robustness = scores.robustness
+        cost = scores.cost if self.problem.cost else -robustness
+        cost, broken = np.where(
+            scores.finite & (scores.broken < np.inf), [cost, scores.broken], np.inf
+        )
 
         # Looking between samples is slow, so it is kept for rollouts that would be the best yet.
         solved = (robustness >= self.problem.min_robustness + self.safety) & (broken == 0)
         for lane in np.flatnonzero(solved)[cost[solved].argsort()]:
             if cost[lane] < self._least_cost:
-                own = list(signals_of(self.problem, states[lane], inputs[lane]).values())
-                found = breaches(self.problem, states[lane], inputs[lane], own)
-                broken[lane] = sum(breach.depths.max() for breach in found)
-                self._least_cost = self._least_cost if found else cost[lane]
+                run = judge(self.problem, states[lane], inputs[lane])
+                broken[lane] = run.shortfall
+                self._least_cost = cost[lane] if run.solved else self._least_cost
         return cost.tolist(), robustness.tolist(), broken.tolist(), list(margins.swapaxes(0, 1))
 
     def calibrate(self, trials: Sequence[Sample]) -> None:

@@ -8,16 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from stlguide.control.law import References
-from stlguide.evaluate.device import run_tape
-from stlguide.expr.calculus import ZERO
+from stlguide.evaluate.device import Trajectories, run_tape
+from stlguide.expr.operators import ZERO
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import Expr, names, signal
 from stlguide.guided.funnels.curves import Funnels
 from stlguide.guided.funnels.table import PredicateTable
-from stlguide.guided.guides.features import resting_inputs
 from stlguide.guided.guides.law import Blueprint, build_law, lookahead_for
 from stlguide.guided.guides.references import FREE, funnel_references, route_references
-from stlguide.guided.rollout import Loop, Trajectories
+from stlguide.guided.rollout import Loop, step_for
 from stlguide.guided.training.recipe import Penalty, Recipe
 from stlguide.guided.training.scenes import OwnScene, RandomScenes
 from stlguide.problem.problem import Cost, Problem
@@ -62,13 +61,12 @@ class Distribution:
         gaps = abs(self._at_start(start, self.scene.draw(start, random).parameters))
         length = float(np.median(np.nan_to_num(gaps, posinf=0).max(0))) or 1.0
         self.blueprint = Blueprint(recipe.design, recipe.routes, length, problem.horizon)
-        self.guided = Loop(
-            self.system, self.dt, build_law(self.system, self.dt, margins, "ppc", False)
-        )
+        step = step_for(self.system, self.dt, problem.start)
+        self.guided = Loop(step, build_law(self.system, self.dt, margins, "ppc", False))
         # Through a look-ahead, PPC's corrections make gradients noisy, so they are left out.
         alone = recipe.design == "paper" or not self.lookahead.direct
         law = build_law(self.system, self.dt, margins, self.blueprint, alone)
-        self.learnt = Loop(self.system, self.dt, law)
+        self.learnt = Loop(step, law)
 
     def starts(self, count: int, random: np.random.Generator) -> np.ndarray:
         return random.uniform(self.low[:, None], self.high[:, None], (len(self.low), count))
@@ -171,7 +169,7 @@ class Distribution:
 
     def _at_start(self, start: np.ndarray, scenery: np.ndarray) -> np.ndarray:
         parameters = [scenery[int(name.split()[1])] for name in self._scenery]
-        return self._margins.stacked(*start, *resting_inputs(self.system), 0.0, *parameters)
+        return self._margins.stacked(*start, *self.system.saturation.resting, 0.0, *parameters)
 
 
 def _linear_sigmoid(xi: Array, penalty: Penalty) -> Array:
@@ -198,7 +196,7 @@ def _coarse_steps(problem: Problem, low: np.ndarray, high: np.ndarray) -> int:
     system, steps, random = problem.system, _STEPS, np.random.default_rng(0)
     if not system.continuous:
         return problem.steps
-    step = Tape([*system.signals, "time step"], system.step(signal("time step"))).stacked
+    step = Tape([*system.signals, "time step"], system.predicted(signal("time step"))).stacked
     states = random.uniform(low - 0.1, high + 0.1, (64, len(low))).T
     inputs = system.saturation(random.standard_normal((64, len(system.inputs)))).T
     while steps < problem.steps:

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from stlguide.evaluate.device import compile_, device
+from stlguide.evaluate.device import Trajectories, compile_, device
 from stlguide.guided import pi2
 from stlguide.guided.guides.feedforward import hats
-from stlguide.guided.rollout import Loop, Trajectories
+from stlguide.guided.rollout import Loop
 from stlguide.guided.training.distribution import Distribution, Exercises
 from stlguide.guided.training.recipe import Recipe
 from stlguide.problem.problem import Problem

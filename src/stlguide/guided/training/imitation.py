@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from stlguide.control.network import Weights
-from stlguide.guided.guides.features import resting_inputs
 from stlguide.guided.training.distribution import Distribution
 from stlguide.guided.training.examples import Job, Solutions
 from stlguide.guided.training.gradient import GradientDescent, adam, sgd_with_restarts
@@ -28,7 +27,7 @@ def dataset(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Features and inputs, each of shape (examples, steps, numbers)."""
     paper = distribution.recipe.design == "paper"
-    origin = distribution.lookahead.middle if paper else resting_inputs(distribution.system)
+    origin = distribution.lookahead.middle if paper else distribution.system.saturation.resting
     times = np.arange(distribution.steps)[:, None] * distribution.dt
     features, targets = [], []
     for job, found in solved:

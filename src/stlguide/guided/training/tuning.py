@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from stlguide.control.network import Weights
-from stlguide.evaluate.device import device
+from stlguide.evaluate.device import Signals, device
 from stlguide.guided.guides.references import route_references
-from stlguide.guided.rollout import Signals
 from stlguide.guided.training.distribution import Distribution, Exercises
 from stlguide.guided.training.gradient import GradientDescent, adam
 

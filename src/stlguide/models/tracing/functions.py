@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.expr.calculus import ONE, ZERO
+from stlguide.expr.operators import ONE, ZERO
 from stlguide.expr.tree import TIME, Expr, names, signal
 from stlguide.models.library import with_limits
 from stlguide.models.system import System

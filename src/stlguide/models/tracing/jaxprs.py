@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from stlguide.expr.calculus import ONE, ZERO, plus, times
+from stlguide.expr.operators import ONE, ZERO, plus, times
 from stlguide.expr.tree import Expr, number, signal
 from stlguide.models.tracing import primitives
 from stlguide.models.tracing.primitives import ELEMENTWISE, along, elementwise, op, select

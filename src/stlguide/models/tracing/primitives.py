@@ -6,8 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from stlguide.expr.calculus import ONE, ZERO, plus, times
-from stlguide.expr.tape import fold
+from stlguide.expr.operators import ONE, ZERO, fold, plus, times
 from stlguide.expr.tree import Expr, Operand, as_expr, number
 
 

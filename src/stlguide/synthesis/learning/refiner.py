@@ -36,7 +36,8 @@ def simulate(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     steering = batch.steering
     problem = steering.problem
     start = np.repeat(np.array(problem.start, np.float32)[:, None], len(batch), axis=1)
-    run = rollout.compiled(rollout.Loop(problem.system, problem.dt, steering.law), len(batch))
+    step = rollout.step_for(problem.system, problem.dt, problem.start)
+    run = rollout.compiled(rollout.Loop(step, steering.law), len(batch))
     before, end, inputs = map(np.array, run(steering.weights, start, batch.references))
     states = np.concatenate([before, end[:, None]], axis=1)
     # Each signal is made contiguous in time, which is how it is read next.
@@ -125,10 +126,5 @@ def _best_verified(learner: Learner, replays: int) -> tuple[_Verified, int]:
 
 
 def _verified(batch: Batch) -> _Verified:
-    problem, policy = batch.steering.problem, batch.controller(0)
-    saturate = policy.signature.saturate.floats
-
-    def control(step: int, state: list[float]) -> list[float]:
-        return saturate(*policy.command(np.array(state), step, 0.0).tolist())
-
-    return _Verified(judge.judge(problem, *judge.simulate(problem, control)), batch, policy)
+    policy = batch.controller(0)
+    return _Verified(judge.follow(batch.steering.problem, policy), batch, policy)

@@ -13,7 +13,7 @@ from stlguide.planning.planner import Planner
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
 from stlguide.synthesis.plants.coverage import is_uncovered, other_routes
-from stlguide.synthesis.plants.forecast import Forecast, attainable
+from stlguide.synthesis.plants.forecast import Forecast
 from stlguide.synthesis.plants.journal import Journal
 from stlguide.synthesis.plants.residual import Residual, learn
 from stlguide.synthesis.plants.trials import Trial
@@ -37,6 +37,7 @@ class ModelLearner:
         self._problem, self._journal, self._seed = problem, journal, seed
         self._rank = partial(rank, problem)
         self._residual: Residual | None = None
+        self._model = problem  # with the residual
         self._budget, self._first = budget, Planner(problem, seed, budget.part())
         # Plans along other routes, each with how much worse than the best it looked.
         self._rivals: list[tuple[float, Run]] = []
@@ -68,7 +69,7 @@ class ModelLearner:
                     return
                 tried, margin = self._best, self._margin = self._refined(self._best, self._margin)
 
-            forecast = Forecast(self._problem, tried, self._residual)
+            forecast = Forecast(self._model, tried)
             unfamiliar = self._new(tried)
             # An excitation reveals the residual's slopes, which the optimum depends on.
             spare = max(margin - self._noise_margin, 0.0) / 2
@@ -92,8 +93,8 @@ class ModelLearner:
         run = self._first.conclude()
         return run, track(self._problem, run.states, run.inputs)
 
-    def model(self) -> LearnedModel | None:
-        return None
+    def model(self) -> LearnedModel:
+        return LearnedModel(self._model.system, self._margin)
 
     def eligible(self) -> list[Trial]:
         """The trials whose success, if any, was not luck with a noisy plant."""
@@ -106,8 +107,11 @@ class ModelLearner:
         self._residual = learn(
             self._problem, current if len(current) > 1 else usable, self._residual
         )
-        forecast = Forecast(self._problem, self._best, self._residual)
-        self._noise_margin = forecast.margin_for_noise(random)
+        system = replace(self._problem.system, correction=self._residual)
+        self._model, self._noise_margin = replace(self._problem, system=system), 0.0
+        if self._residual:
+            forecast = Forecast(self._model, self._best)
+            self._noise_margin = forecast.margin_for_noise(self._residual.noise, random)
         self._margin = max(self._margin, self._noise_margin)
 
     def _adjust_margin(self, error: float, unfamiliar: bool) -> None:
@@ -120,13 +124,11 @@ class ModelLearner:
 
     def _refined(self, before: Run, margin: float) -> tuple[Run, float]:
         """The plan under the latest model with as much of `margin` as fits; and that margin."""
-        problem, runs = self._problem, []
+        problem, runs = self._model, []
         for kept in sorted({max(share * margin, _LEAST_MARGIN) for share in (1, 0.1)})[::-1]:
-            planner = Planner(
-                problem, 0, self._budget.part(), correction=self._residual, extra_margin=kept
-            )
+            planner = Planner(problem, 0, self._budget.part(), extra_margin=kept)
             run = planner.refine(before.states, before.inputs)
-            runs.append(run := attainable(problem, run, self._residual))
+            runs.append(run)
             if run.solved:
                 return run, min(kept, max(run.robustness - problem.min_robustness, 0.1 * kept))
         run = min(runs, key=self._rank)
@@ -134,13 +136,10 @@ class ModelLearner:
 
     def _search(self, thorough: bool = False) -> None:
         """Find the best route under the latest model, which may not be the one followed so far."""
-        problem, self._searches = self._problem, self._searches + 1
+        problem, self._searches = self._model, self._searches + 1
         seed = self._seed + self._searches
-        planner = Planner(
-            problem, seed, self._budget.part(), correction=self._residual, extra_margin=self._margin
-        )
+        planner = Planner(problem, seed, self._budget.part(), extra_margin=self._margin)
         found = [planner.search()] if thorough else planner.routes(_ROUTES)
-        found = [attainable(problem, run, self._residual) for run in found]
         starts = [self._best]
         record = min((trial.run for trial in self._journal.trials), key=self._rank)
         if record.solved and self._rank(record) < self._rank(self._best):

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from stlguide.control.gains import input_scales, linearise, state_scales
-from stlguide.evaluate.judge import step_tape
 from stlguide.problem.problem import Problem
 from stlguide.synthesis.plants.regression import Fit, fit
 from stlguide.synthesis.plants.trials import Trial
@@ -32,7 +31,7 @@ class _Transitions(NamedTuple):
     errors: np.ndarray  # (P, n)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Residual:
     """The correction to the model's one-step map: a regression for each state, plus `offsets`.
 
@@ -50,18 +49,19 @@ class Residual:
     leeway: np.ndarray  # (n,) how far beyond that a prediction may go
     offsets: np.ndarray  # (N, n)
     noise: np.ndarray  # (P, n): errors that did not repeat
-    ratio: float = 1.0
+    origin: float = 0.0  # the problem's time at which the caller's clock reads zero
 
-    def scaled(self, ratio: float) -> "Residual":
-        """The correction for steps that are `ratio` times as long, to first order."""
-        return replace(self, ratio=ratio)
+    @property
+    def dt(self) -> float:
+        return self.problem.dt
 
-    def __call__(
-        self, x: np.ndarray, u: np.ndarray, t: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def later(self, time: float) -> Self:
+        return replace(self, origin=self.origin + time)
+
+    def __call__(self, at: np.ndarray, times: Any) -> tuple[np.ndarray, np.ndarray]:
         """The correction (..., n) and its slopes (..., n, n+m)."""
-        batch, n, width = x.shape[:-1], x.shape[-1], x.shape[-1] + u.shape[-1]
-        x, u, t = _flat(x, u, t)
+        batch, n, width = at.shape[:-1], len(self.fits), at.shape[-1]
+        x, u, t = self._flat(at, times)
         features, points = self._standardised(_describe(self.problem, x, u, t))
         linear = self._linear[:, : -len(_LAGS)]
         values, linear = features @ linear.T, linear[:, :-1] / self.scale
@@ -74,20 +74,20 @@ class Residual:
                 slopes[:, index] += tilts[:, :width] / self.scale[:width]
         values, flattened = _levelled(values, self.largest, self.leeway)
         steps = np.clip(np.rint(t / self.problem.dt).astype(int), 0, len(self.offsets) - 1)
-        slopes *= self.ratio * flattened[..., None]
-        values = self.ratio * (values + self.offsets[steps])
+        slopes *= flattened[..., None]
+        values = values + self.offsets[steps]
         return values.reshape(*batch, n), slopes.reshape(*batch, n, width)
 
-    def curvature(
-        self, x: np.ndarray, u: np.ndarray, t: np.ndarray, prices: np.ndarray
-    ) -> np.ndarray:
-        """Second derivatives (..., n+m, n+m) of `prices` times the regression's curved part."""
-        batch, width = x.shape[:-1], x.shape[-1] + u.shape[-1]
-        _, points = self._standardised(_describe(self.problem, *_flat(x, u, t)))
+    def curvature(self, at: np.ndarray, times: Any, multipliers: np.ndarray) -> np.ndarray:
+        """Second derivatives (..., n+m, n+m) of `multipliers` times the curved part."""
+        batch, width = at.shape[:-1], at.shape[-1]
+        _, points = self._standardised(_describe(self.problem, *self._flat(at, times)))
         total = np.zeros((len(points), width + 1, width + 1))
-        for fitted, price in zip(self.fits, prices.reshape(len(points), -1).T, strict=True):
+        for fitted, multiplier in zip(
+            self.fits, multipliers.reshape(len(points), -1).T, strict=True
+        ):
             if fitted:
-                fitted.add_curvature(total, points, self.ratio * price)
+                fitted.add_curvature(total, points, multiplier)
         scale = self.scale[:width]
         return (total[:, :width, :width] / np.outer(scale, scale)).reshape(*batch, width, width)
 
@@ -97,6 +97,10 @@ class Residual:
         none = np.zeros(len(self.scale) + 1 + len(_LAGS))
         return np.array([fitted.linear if fitted else none for fitted in self.fits])
 
+    def _flat(self, at: np.ndarray, times: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows, n = at.reshape(-1, at.shape[-1]), len(self.fits)
+        return rows[:, :n], rows[:, n:], np.broadcast_to(times + self.origin, at.shape[:-1]).ravel()
+
     def _standardised(self, described: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The linear features, and the coordinates of the curved part."""
         scaled = (described - self.centre) / self.scale
@@ -105,8 +109,8 @@ class Residual:
     def _leftover(self, seen: _Transitions) -> np.ndarray:
         """The errors (P, n) that the regression does not explain."""
         n, m = len(self.fits), len(self.problem.system.inputs)
-        x, u, t, _ = np.split(seen.described, [n, n + m, n + m + 1], axis=1)
-        explained = self(x, u, t[:, 0])[0] - self.offsets[: len(x)] + self._lagging(seen)
+        at, times = seen.described[:, : n + m], seen.described[:, n + m]
+        explained = self(at, times)[0] - self.offsets[: len(at)] + self._lagging(seen)
         return seen.errors - explained
 
     def _lagging(self, seen: _Transitions) -> np.ndarray:
@@ -203,11 +207,6 @@ def _transitions(problem: Problem, trial: Trial) -> _Transitions:
     return _Transitions(*(np.where(np.isfinite(a), a, 0.0) for a in (described, withheld, errors)))
 
 
-def _flat(x: np.ndarray, u: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, ...]:
-    times = np.broadcast_to(t, x.shape[:-1]).ravel()
-    return x.reshape(len(times), -1), u.reshape(len(times), -1), times
-
-
 def _describe(problem: Problem, x: np.ndarray, u: np.ndarray, t: np.ndarray) -> np.ndarray:
-    modelled = step_tape(problem.system, problem.dt).stacked(*x.T, *u.T, t).T
+    modelled = problem.dynamics.step(np.c_[x, u], t)
     return np.c_[x, u, t, modelled - x]

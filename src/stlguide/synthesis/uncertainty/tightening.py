@@ -9,8 +9,9 @@ import numpy as np
 
 from stlguide.control.tracking import TrackingController, track
 from stlguide.evaluate.estimate import Estimate, estimate
-from stlguide.evaluate.judge import Run, judge, signals_of
-from stlguide.expr.calculus import plus
+from stlguide.evaluate.judge import Run, judge
+from stlguide.evaluate.scores import signals_of
+from stlguide.expr.operators import plus
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import Expr, signal
 from stlguide.planning.planner import Planner

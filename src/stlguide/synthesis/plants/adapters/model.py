@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stlguide.evaluate.random import RandomDynamics
+from stlguide.evaluate.random import RandomModel
 from stlguide.expr.tree import to_rows
 from stlguide.problem.problem import Problem
 from stlguide.runtime.errors import InputError
@@ -14,11 +14,11 @@ class ModelPlant:
     """The dynamics, limits, noise and uncertain parameters of `real`; not its task or start."""
 
     def __init__(self, real: Problem) -> None:
-        self._real, self._dynamics = real, RandomDynamics.of(real)
+        self._real, self._model = real, RandomModel.of(real)
         self._repeats = 1
         self._states = list(range(len(real.system.states)))
         self._inputs = list(range(len(real.system.inputs)))
-        self.identity = digest([to_rows(self._dynamics.step), self._dynamics.noise])
+        self.identity = digest([to_rows(self._model.system.predicted(real.dt)), self._model.noise])
         self.begin_trial(0)
 
     def fit_to(self, problem: Problem) -> Problem:
@@ -31,16 +31,15 @@ class ModelPlant:
 
     def begin_trial(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
-        self._draws = self._random.standard_normal(len(self._dynamics.parameters)).tolist()
+        self._draws = self._random.standard_normal(self._model.parameters)
 
     def __call__(self, x: np.ndarray, u: np.ndarray, t: float) -> np.ndarray:
-        dynamics, state, inputs = self._dynamics, x[self._states].tolist(), u[self._inputs].tolist()
+        point, dt = np.concatenate([x[self._states], u[self._inputs], self._draws]), self._real.dt
         for repeat in range(self._repeats):
-            state = dynamics.tape.floats(*state, *inputs, t + repeat * self._real.dt, *self._draws)
-            if any(dynamics.noise):
-                state = (state + dynamics.noise * self._random.standard_normal(len(x))).tolist()
+            after = self._model.system.dynamics(dt).step(point, t + repeat * dt)
+            point[: len(x)] = self._model.disturbed(after, self._random)
         result = np.empty(len(x))
-        result[self._states] = state
+        result[self._states] = point[: len(x)]
         return result
 
 

@@ -1,0 +1,15 @@
+# What other kernels may call.
+cimport cython
+
+cdef enum:
+    LANES = 32
+
+@cython.final
+cdef class Machine:
+    cdef int inputs, outputs, length
+    cdef int[:, ::1] code
+    cdef int[::1] results
+    cdef double[::1] memory
+    cdef double* slots
+    cdef double* result(self, int output) noexcept nogil
+    cdef void run(self, int lanes) noexcept nogil

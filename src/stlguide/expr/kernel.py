@@ -1,0 +1,113 @@
+"""The tape, interpreted by compiled code. Nothing is compiled for a particular problem.
+
+Each slot holds `LANES` points side by side, so one dispatch serves a run of vector instructions.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc import math
+
+
+@cython.final
+@cython.cclass
+class Machine:
+    """A tape with slots of its own, so one thread at a time may use it. See `Tape.machine`."""
+
+    def __init__(self, inputs: int, code: np.ndarray, slots: np.ndarray, results: np.ndarray):
+        self.inputs, self.outputs, self.length = inputs, len(results), len(code)
+        self.code, self.results = code, results
+        self.memory = np.repeat(slots, LANES)
+        self.slots = cython.address(self.memory[0])
+
+    def __call__(self, points: cython.const[cython.double][:, :]) -> np.ndarray:
+        """The outputs (P, outputs) at `points` (P, inputs)."""
+        count: cython.Py_ssize_t = points.shape[0]
+        values = np.empty((count, self.outputs))
+        view: cython.double[:, ::1] = values
+        first: cython.Py_ssize_t
+        for first in range(0, count, LANES):
+            lanes: cython.int = min(LANES, count - first)
+            for i in range(self.inputs):
+                for p in range(lanes):
+                    self.slots[i * LANES + p] = points[first + p, i]
+            self.run(lanes)
+            for i in range(self.outputs):
+                result = self.result(i)
+                for p in range(lanes):
+                    view[first + p, i] = result[p]
+        return values
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def result(self, output: cython.int) -> cython.p_double:
+        return self.slots + self.results[output] * LANES
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def run(self, lanes: cython.int) -> cython.void:
+        """Operators are numbered as in `operators.OPERATORS`."""
+        for k in range(self.length):
+            op = self.code[k, 0]
+            out = self.slots + self.code[k, 1] * LANES
+            a = self.slots + self.code[k, 2] * LANES
+            b = self.slots + self.code[k, 3] * LANES
+            if op == 0:
+                for p in range(lanes):
+                    out[p] = a[p] + b[p]
+            elif op == 1:
+                for p in range(lanes):
+                    out[p] = a[p] - b[p]
+            elif op == 2:
+                for p in range(lanes):
+                    out[p] = a[p] * b[p]
+            elif op == 3:
+                for p in range(lanes):
+                    out[p] = a[p] / b[p]
+            elif op == 4:
+                for p in range(lanes):
+                    out[p] = math.pow(a[p], b[p])
+            elif op == 5:
+                for p in range(lanes):
+                    out[p] = -a[p]
+            elif op == 6:
+                for p in range(lanes):
+                    out[p] = math.fabs(a[p])
+            elif op == 7:
+                for p in range(lanes):
+                    out[p] = math.sqrt(a[p])
+            elif op == 8:
+                for p in range(lanes):
+                    out[p] = math.exp(a[p])
+            elif op == 9:
+                for p in range(lanes):
+                    out[p] = math.log(a[p])
+            elif op == 10:
+                for p in range(lanes):
+                    out[p] = math.sin(a[p])
+            elif op == 11:
+                for p in range(lanes):
+                    out[p] = math.cos(a[p])
+            elif op == 12:
+                for p in range(lanes):
+                    out[p] = math.tan(a[p])
+            elif op == 13:
+                for p in range(lanes):
+                    out[p] = math.tanh(a[p])
+            elif op == 14:
+                for p in range(lanes):
+                    out[p] = math.floor(a[p])
+            elif op == 15:
+                for p in range(lanes):
+                    out[p] = math.atan2(a[p], b[p])
+            elif op == 16:
+                for p in range(lanes):
+                    out[p] = a[p] if a[p] < b[p] or a[p] != a[p] else b[p]
+            elif op == 17:
+                for p in range(lanes):
+                    out[p] = a[p] if a[p] > b[p] or a[p] != a[p] else b[p]
+            else:
+                otherwise = self.slots + self.code[k, 4] * LANES
+                for p in range(lanes):
+                    out[p] = b[p] if a[p] >= 0 else otherwise[p]

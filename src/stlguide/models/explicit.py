@@ -1,0 +1,58 @@
+"""A step as a fixed list of operations, for devices that cannot adapt their step size."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from stlguide.expr.operators import plus, times
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import number, signal
+from stlguide.models.equations import LinearFlow
+from stlguide.models.system import System
+
+MOST_SUBSTEPS = 512
+
+
+@dataclass(frozen=True)
+class ExplicitStep:
+    """A step of `dt` is `tape`, run `substeps` times. A linear system's is exact."""
+
+    system: System
+    dt: float
+    substeps: int = 1
+
+    @cached_property
+    def tape(self) -> Tape:
+        system, length = self.system, self.dt / self.substeps
+        if not isinstance(dynamics := system.dynamics(length), LinearFlow):
+            return Tape(system.signals, system.predicted(length))
+        variables = [signal(name) for name in system.signals[:-1]]
+        rows = (
+            reduce(plus, map(times, map(number, row), variables), number(offset))
+            for row, offset in zip(*dynamics.affine, strict=True)
+        )
+        return Tape(system.signals, list(rows))
+
+    @np.errstate(all="ignore")
+    def error(self, points: np.ndarray, times: Any) -> float:
+        """The largest at `points` (P, n + m), as a share of the farthest that the state moves."""
+        true, n = self.system.dynamics(self.dt).step(points, times), len(self.system.states)
+        known, states = np.isfinite(true).all(1), points.T[:n]
+        for done in range(self.substeps):
+            now = times + done * self.dt / self.substeps
+            states = self.tape.stacked(*states, *points.T[n:], now)
+        size = abs(true - points[:, :n])[known].max(0, initial=0)
+        size += 1e-6 * size.max() + 1e-9 * abs(true[known]).max(0, initial=0) + 1e-300
+        return float(np.nan_to_num(abs(states.T - true)[known] / size, nan=np.inf).max(initial=0))
+
+
+def explicit_step(
+    system: System, dt: float, points: np.ndarray, times: Any, tolerance: float
+) -> ExplicitStep:
+    """The one with the fewest substeps that keeps `tolerance` at `points`, or with the most."""
+    step = ExplicitStep(system, dt)
+    while step.substeps < MOST_SUBSTEPS and step.error(points, times) > tolerance:
+        step = ExplicitStep(system, dt, 2 * step.substeps)
+    return step

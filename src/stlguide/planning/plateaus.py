@@ -1,0 +1,62 @@
+"""Comparisons with no slope, such as `floor(x) >= 2`, restated as ones that have one."""
+
+import math
+
+from stlguide.expr.calculus import terms
+from stlguide.expr.operators import ONE
+from stlguide.expr.tape import lower
+from stlguide.expr.tree import Expr, apply, nodes, number
+from stlguide.stl.predicates import split_kinks
+from stlguide.stl.tree import Comparison, Formula, Implies, Not, margins, with_children
+
+_MOST_CHOICES = 6  # each doubles the pieces
+
+
+def sloped(formula: Formula, level: float) -> Formula:
+    """A formula whose robustness reaches `level` just where that of `formula` does."""
+    flat = (node.op in ("floor", "where") for node in nodes(margins(formula)))
+    return _restated(formula, level, False) if any(flat) else formula
+
+
+def _restated(formula: Formula, level: float, negated: bool) -> Formula:
+    if isinstance(formula, Implies):
+        formula = Not(formula.left) | formula.right
+    if not isinstance(formula, Comparison):
+        negated ^= isinstance(formula, Not)
+        return with_children(formula, [_restated(c, level, negated) for c in formula.children])
+    strict = level == 0 and (formula.op in ("<", ">", "!=")) != negated
+    margin = split_kinks(-formula.margin if negated else formula.margin)
+    restated = _with_slope(margin, level, strict, _MOST_CHOICES)
+    return formula if restated is margin else restated <= 0 if negated else restated >= 0
+
+
+def _with_slope(margin: Expr, level: float, strict: bool, choices: int) -> Expr:
+    if margin.op in ("min", "max"):
+        return apply(margin.op, *(_with_slope(a, level, strict, choices) for a in margin.args))
+    summands = terms(lower([margin])[0])
+    offset = summands.pop(ONE, 0.0)
+    if not summands:  # a branch of a choice: it holds or it does not, with nothing to follow
+        holds = offset > level if strict else offset >= level
+        return margin if choices == _MOST_CHOICES else number(math.inf if holds else -math.inf)
+    (term, factor), *others = summands.items()
+    if term.op == "floor" and factor and not others:
+        edge = round((level - offset) / factor, 9)
+        if factor > 0:
+            return term.args[0] - (math.floor(edge) + 1 if strict else math.ceil(edge)) + level
+        return (math.ceil(edge) if strict else math.floor(edge) + 1) - term.args[0] + level
+    choice = next((term for term in summands if term.op == "where"), None)
+    if choice is None or not choices:
+        return margin
+    rest = sum(
+        (factor * term for term, factor in summands.items() if term is not choice), number(offset)
+    )
+    test, options = choice.args[0], []
+    for side, branch in zip((test, -test), choice.args[1:], strict=True):
+        value = _with_slope(
+            split_kinks(rest + summands[choice] * branch), level, strict, choices - 1
+        )
+        if value is not number(-math.inf):
+            options.append(
+                side + level if value is number(math.inf) else apply("min", side + level, value)
+            )
+    return apply("max", *options) if options else margin
