@@ -40,7 +40,28 @@ def test_a_wider_sweep_resumes_and_a_changed_file_does_not(sweep):
     sweep("--vary", "start.x=0,-1")
     assert "(2 were done before)" in sweep("--vary", "start.x=-2,-1,0")[1]
     Path("p.toml").write_text(small.TEXT.replace("radius = 0.4", "radius = 0.3"))
-    assert "before" not in sweep("--vary", "start.x=0,-1")[1]
+    earlier = Path("out/sweep.csv").read_bytes()
+    assert not Path("out/sweep-1.csv").exists()
+    words = sweep("--vary", "start.x=0,-1")[1]
+    assert "before" not in words and "sweep-1.csv" in words
+    assert Path("out/sweep-1.csv").read_bytes() == earlier
+
+
+def test_switches_and_lists_as_values(sweep):
+    limits = 'limits=["norm(ux, uy) <= 1.5"],[abs(ux) <= 0.1, abs(uy) <= 1]'
+    sweep("--vary", "between_samples=true,false", "--vary", limits)
+    rows = table()
+    assert [row["between_samples"] for row in rows] == ["True", "True", "False", "False"]
+    assert [row["solved"] for row in rows] == ["True", "False"] * 2
+    assert rows[1]["limits"] == '["abs(ux) <= 0.1", "abs(uy) <= 1"]'
+    assert float(rows[2]["cost"]) <= float(rows[0]["cost"])
+
+
+def test_a_stranger_in_a_case_folder_is_left_alone(sweep):
+    sweep()
+    (summary := Path("out", table()[0]["folder"], "summary.json")).write_text("mine")
+    status, words = sweep()
+    assert status == 2 and "would overwrite" in words and summary.read_text() == "mine"
 
 
 def test_formulas_as_values_and_an_unsolved_case(sweep):

@@ -6,7 +6,6 @@ Exit status: 0 satisfied, 1 violated, 2 bad input, 3 inconclusive.
 import argparse
 import json
 import math
-import os
 import re
 import sys
 from typing import TYPE_CHECKING, Any
@@ -41,10 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from stlguide.io.check import check
+    from stlguide.io.ownership import check_replaceable
 
     task, definitions = _task_and_definitions(args.task, args.problem)
     if args.report:
-        _check_report_path(args)
+        check_replaceable(args.report, "report")
     result = check(
         task, args.trace, time=args.time, time_scale=args.time_scale, definitions=definitions
     )
@@ -76,15 +76,6 @@ def _task_and_definitions(text: str | None, path: str | None) -> tuple[Any, Any]
     if text is None and task is None:
         raise InputError("give --task FORMULA, or --problem FILE with a task in it")
     return task if text is None else text, definitions
-
-
-def _check_report_path(args: argparse.Namespace) -> None:
-    from stlguide.runtime.atomic import check_writable
-
-    for given in filter(None, [args.trace, args.problem, args.task]):
-        if os.path.realpath(args.report) == os.path.realpath(given):
-            raise InputError(f"--report would overwrite {given}")
-    check_writable(args.report)
 
 
 def _in_words(result: "Check") -> str:

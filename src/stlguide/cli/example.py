@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from stlguide.runtime.atomic import write_atomically
+from stlguide.runtime.atomic import is_stream, write_atomically
 from stlguide.runtime.errors import InputError, unknown
 
 _FOLDER = Path(__file__).parent.parent / "examples"
@@ -26,6 +26,9 @@ def run(args: argparse.Namespace) -> int:
     if name not in files:
         raise unknown("example", name, files)
     target, contents = args.out or Path(), files[name].read_bytes()
+    if is_stream(target):
+        write_atomically(target, contents)
+        return 0
     if target.is_dir() or not target.suffix:
         target /= files[name].name
     if not target.exists():

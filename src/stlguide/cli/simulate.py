@@ -44,21 +44,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from stlguide.control.loading import load_controller
     from stlguide.io import results
+    from stlguide.io.ownership import check_replaceable
     from stlguide.io.problem import load
-    from stlguide.runtime.atomic import check_writable, write_atomically
+    from stlguide.runtime.atomic import write_atomically
 
     changes: dict[str, Any] = dict(map(override, args.set))
     changes |= {f"start.{state}": value for state, value in map(override, args.start)}
     noise = _noise(args.noise, load(args.problem, changes)) if args.noise else {}
     problem = load(args.problem, changes if args.plant else changes | noise)
-    path = (
-        args.controller / "controller.safetensors" if args.controller.is_dir() else args.controller
-    )
+    path = args.controller / results.CONTROLLER if args.controller.is_dir() else args.controller
     policy = load_controller(path)
     if args.out:
-        if args.out.exists() and any(map(args.out.samefile, (args.problem, path))):
-            raise InputError(f"--out {args.out} would overwrite an input")
-        check_writable(args.out)
+        check_replaceable(args.out, "trajectory")
+        if args.out.name == results.TRAJECTORY and results.read_summary(args.out.parent):
+            raise InputError(f"--out {args.out} would overwrite the run that was verified")
 
     if problem.uncertainty and not args.plant and args.runs != 1:
         first, summary, words = _many(args, problem, policy)

@@ -1,6 +1,7 @@
 """Find a controller that meets a problem's task, verify it, and write the results to a folder.
 
-The exit status is 0 if it is solved, 1 if not, and 2 for bad input. Ctrl-C keeps the best plan.
+The exit status is 0 if it is solved, 1 if not, and 2 for bad input. Ctrl-C or SIGTERM keeps the
+best plan.
 """
 
 import argparse
@@ -50,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from stlguide.io import results
+    from stlguide.io.ownership import check_replaceable
     from stlguide.io.problem import load
     from stlguide.report import picture
     from stlguide.report.record import record_of
@@ -60,15 +62,18 @@ def run(args: argparse.Namespace) -> int:
     results.check_folder(folder)
     if args.picture:
         picture.check_target(args.picture, picture.PICTURES)
+        check_replaceable(args.picture, "picture")
     if args.animation:
         picture.check_target(args.animation, picture.ANIMATIONS)
+        check_replaceable(args.animation, "animation")
 
     with ExitStack() as stack:
         options = _options(args, problem, folder, stack)
         show = stack.enter_context(progress_bar())
         solution = solve(problem, observer=lambda now: show(now.fraction, _status(now)), **options)
+        # Before the bar closes, which fails if the terminal is gone.
+        kept = results.save(solution, folder)
 
-    results.save(solution, folder)
     record = record_of(solution)
     print(_in_words(record))
     if args.picture:
@@ -76,6 +81,8 @@ def run(args: argparse.Namespace) -> int:
     if args.animation:
         picture.save_animation(solution, args.animation)
     print(f"Wrote {folder}: {', '.join(results.FILES)}")
+    if kept:
+        print(f"The earlier, solved results are kept in {kept}")
     return 0 if solution.solved else 1
 
 

@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from stlguide.cli.options import at_least, override
+from stlguide.cli.options import at_least, entry, key_and_text, split_at_commas
 from stlguide.cli.progress import progress_bar
 from stlguide.cli.workers import add_worker_arguments
 from stlguide.runtime.errors import InputError, located
@@ -45,11 +45,11 @@ def run(args: argparse.Namespace) -> int:
     from stlguide.runtime.executors import open_executor
 
     axes: dict[str, list[Any]] = {}
-    for key, text in map(override, args.vary):
+    for key, text in map(key_and_text, args.vary):
         with located(f"--vary {key}"):
             if key in axes:
                 raise InputError("is given twice")
-            axes[key] = _values(text)
+            axes[key] = _values(key, text)
     if (count := args.seeds * math.prod(map(len, axes.values()))) > MOST_CASES:
         raise InputError(f"that makes {count:,} cases; the most is {MOST_CASES:,}")
     changes = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
@@ -63,22 +63,18 @@ def run(args: argparse.Namespace) -> int:
             show(done / count, f"{done} of {count} cases")
     resumed = f" ({sweep.resumed} were done before)" if sweep.resumed else ""
     print(f"Solved {sweep.solved} of {count} cases{resumed}.\nWrote {sweep.table}")
+    if sweep.earlier_table:
+        print(f"The earlier table lists other cases, and is kept as {sweep.earlier_table}")
     return 0 if sweep.solved == count else 1
 
 
-def _values(text: str) -> list[Any]:
+def _values(key: str, text: str) -> list[Any]:
     if span := re.fullmatch(rf"{_NUMBER}:{_NUMBER}(?::{_NUMBER})?", text):
         low, high, count = float(span[1]), float(span[2]), float(span[3] or 0)
         if not (2 <= count <= MOST_CASES and count.is_integer()):
             raise InputError(f"a range is FROM:TO:COUNT, with a whole COUNT of 2 to {MOST_CASES:,}")
         return [float(f"{low + (high - low) * i / (count - 1):.15g}") for i in range(int(count))]
-    parts, depth = [""], 0
-    for character in text:  # commas inside brackets belong to an expression or a formula
-        depth += (character in "([") - (character in ")]")
-        if character == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += character
+    parts = split_at_commas(text)
     if not all(map(str.strip, parts)):
         raise InputError("a value is empty")
-    return [float(part) if re.fullmatch(_NUMBER, part) else part.strip() for part in parts]
+    return [float(part) if re.fullmatch(_NUMBER, part) else entry(key, part) for part in parts]

@@ -32,14 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pathlib import Path
-
+    from stlguide.io.ownership import check_replaceable
     from stlguide.io.problem import load
     from stlguide.runtime.executors import open_executor
 
     ranges, problem = _ranges(args.range), load(args.problem)
-    if Path(args.out).resolve() == Path(args.problem).resolve():
-        raise InputError("--out is the problem file itself, which the guide would overwrite")
+    check_replaceable(args.out, "guide")
 
     from stlguide.evaluate.device import use_compile_cache
     from stlguide.guided.training.train import train

@@ -11,7 +11,7 @@ from stlguide.models.system import System
 from stlguide.problem.parts import Parameter, Uncertainty, read_sigmas, read_uncertainty
 from stlguide.problem.problem import Problem
 from stlguide.problem.validation import check_names
-from stlguide.runtime.entries import as_list, as_table, described
+from stlguide.runtime.entries import as_list, as_path, as_table, described
 from stlguide.runtime.errors import InputError, located, unknown
 from stlguide.stl.parser import Scope, constant
 from stlguide.stl.tree import Formula
@@ -31,14 +31,19 @@ def load(path: str | PathLike[str], overrides: Table | None = None) -> Problem:
 
     `overrides` replace entries by their dotted key, as in `{"start.x": 1, "define.radius": 0.3}`.
     """
+    as_path("path", path)
     with located(str(path)):
         return loads(read_text(path), overrides)
 
 
 def loads(text: str, overrides: Table | None = None) -> Problem:
     """Read a problem from the text of a problem file."""
+    if not isinstance(text, str):
+        raise InputError(f"expected the text of a problem file, not {described(text)}")
     document = read_document(text)
-    for key, value in (overrides or {}).items():
+    with located("overrides"):
+        changes = as_table({} if overrides is None else overrides)
+    for key, value in changes.items():
         with located(f"override {key}"):
             _override(document, key, value)
     as_table(document, required=["task", "horizon", "dt", "system"])
@@ -124,6 +129,8 @@ def _check_placement(document: Table) -> None:
 
 
 def _override(document: dict[str, Any], key: str, value: Any) -> None:
+    if not isinstance(key, str):
+        raise InputError('a key is text, such as "start.x"')
     *tables, last = ("system." + key if key.partition(".")[0] in _SYSTEM_KEYS else key).split(".")
     if (first := (tables or [last])[0]) not in _KEYS:
         if first in as_table(document.get("define", {})):

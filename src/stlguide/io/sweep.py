@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -10,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from stlguide.io import results
+from stlguide.io.ownership import check_replaceable, is_ours
 from stlguide.io.problem import loads, read_text
-from stlguide.runtime.atomic import check_writable, write_atomically
+from stlguide.runtime.atomic import write_atomically
 from stlguide.runtime.errors import located
 from stlguide.runtime.fingerprint import digest
 from stlguide.synthesis.batches import solve_each
-from stlguide.synthesis.solution import Solution
 
 _COLUMNS = ("seed", "solved", "robustness", "cost", "seconds", "reason")
-_TRAJECTORY, _CONTROLLER, _SUMMARY = results.FILES[:3]
+# Raise this when the meaning of solved changes, so that no earlier verdict is repeated.
+_JUDGE_EDITION = 2
 
 
 class Sweep:
@@ -37,11 +39,13 @@ class Sweep:
         folder: Path,
     ) -> None:
         self.table, self._options = folder / "sweep.csv", options
-        check_writable(self.table)
+        self.earlier_table: Path | None = None  # kept, if it lists other cases than these
+        check_replaceable(self.table, "table")
         with located(str(path)):
             text = read_text(path)
         guide = Path(options.get("guide", ""))
-        shared = [text, options, zlib.crc32(guide.read_bytes()) if guide.is_file() else None]
+        checksum = zlib.crc32(guide.read_bytes()) if guide.is_file() else None
+        shared = [_JUDGE_EDITION, text, options, checksum]
         self._cases = []
         for change in changes:
             with located(", ".join([str(path), *(f"{key}={to}" for key, to in change.items())])):
@@ -51,6 +55,9 @@ class Sweep:
                 self._cases.append((change, problem, seed, place))
         self._summaries = [_summary_in(place) for *_, place in self._cases]
         self.resumed = sum(map(bool, self._summaries))
+        for (*_, place), summary in zip(self._cases, self._summaries, strict=True):
+            if not summary and place.exists():
+                results.check_folder(place)
 
     @property
     def solved(self) -> int:
@@ -62,11 +69,24 @@ class Sweep:
         finished = solve_each([self._cases[i][1:3] for i in left], executor, **self._options)
         try:
             for done, (job, solution) in enumerate(finished, self.resumed + 1):
-                self._summaries[left[job]] = _save(solution, self._cases[left[job]][3])
+                place = self._cases[left[job]][3]
+                results.save(solution, place, drawings=False)
+                self._summaries[left[job]] = _summary_in(place)
                 yield done
         finally:
             if any(self._summaries):
+                self._keep_earlier_table()
                 write_atomically(self.table, self._csv())
+
+    def _keep_earlier_table(self) -> None:
+        """Only a table says which values a case's folder stands for."""
+        if not is_ours(self.table, "table"):
+            return
+        earlier = self.table.read_bytes()
+        listed = set(re.findall(r"(?m),(case-\w+)$", earlier.decode(errors="replace")))
+        if listed - {place.name for *_, place in self._cases}:
+            self.earlier_table = results.unused(self.table.parent, "sweep-{}.csv")
+            write_atomically(self.earlier_table, earlier)
 
     def _csv(self) -> str:
         text = io.StringIO()
@@ -79,23 +99,14 @@ class Sweep:
         return text.getvalue()
 
 
-def _save(solution: Solution, place: Path) -> dict[str, Any]:
-    summary = results.plain(results.summary_of(solution))
-    write_atomically(place / _TRAJECTORY, results.trajectory_csv(solution.problem, solution.run))
-    solution.policy.save(place / _CONTROLLER)  # type: ignore[attr-defined]
-    write_atomically(place / _SUMMARY, json.dumps(summary, indent=2) + "\n")  # last: it means done
-    return summary
-
-
 def _summary_in(place: Path) -> dict[str, Any] | None:
-    try:
-        summary = json.loads((place / _SUMMARY).read_bytes())
-        return {name: summary[name] for name in _COLUMNS}
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
-        return None
+    summary = results.read_summary(place)
+    return summary and {name: summary.get(name) for name in _COLUMNS}
 
 
 def _as_text(cell: Any) -> Any:
     """A spreadsheet would run text that starts like a formula, unless a quote comes first."""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False)
     risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and cell != "-inf"
     return f"'{cell}" if risky else cell

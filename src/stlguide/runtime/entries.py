@@ -3,6 +3,8 @@
 import reprlib
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
 from types import FunctionType
 from typing import Any, cast
 
@@ -37,6 +39,12 @@ def as_count(name: str, value: Any, most: int) -> int:
             f"{name} must be a whole number from 1 to {most:,}, not {described(value)}"
         )
     return int(value)
+
+
+def as_path(name: str, value: Any) -> Path:
+    if not isinstance(value, str | PathLike) or "\0" in str(value):
+        raise InputError(f"{name} must be a path, not {described(value)}")
+    return Path(value)
 
 
 def as_list(value: Any) -> list[Any]:
