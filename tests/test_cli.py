@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pty
@@ -11,6 +12,7 @@ import pytest
 
 import stlguide
 from stlguide.cli import COMMANDS, main
+from stlguide.cli.options import override
 from stlguide.evaluate.judge import replay
 from stlguide.io.results import FILES
 from stlguide.runtime.atomic import write_atomically
@@ -79,6 +81,47 @@ def test_bad_input_exits_2_before_anything_is_written(line, cause, capsys):
     assert os.listdir() == ["paper-a.toml"]
 
 
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("between_samples=false", False),
+        ("between_samples= True", True),
+        ("task=true", "true"),
+        ("task=F[0,1] x > 0", "F[0,1] x > 0"),
+        ("limits=[]", []),
+        ('limits=["norm(ux, uy) <= 1", "x >= 0"]', ["norm(ux, uy) <= 1", "x >= 0"]),
+        ("limits=[norm(ux, uy) <= 1, x >= 0]", ["norm(ux, uy) <= 1", "x >= 0"]),
+        ('start={x = 1, y = "pi"}', {"x": 1, "y": "pi"}),
+    ],
+)
+def test_the_values_of_set(setting, value):
+    assert override(setting)[1] == value
+
+
+def test_solve_and_simulate_take_switches_and_lists():
+    changes = ["--set", "between_samples=false", "--set", "limits=[abs(ux) <= 0.3, abs(uy) <= 2]"]
+    assert main(["solve", "paper-a.toml", *changes, "--out", "a"]) == 0
+    rows = np.loadtxt("a/trajectory.csv", delimiter=",", skiprows=1)
+    assert abs(rows[:, 3]).max() <= 0.3
+    assert main(["simulate", "paper-a.toml", "a", *changes]) == 0
+    assert main(["simulate", "paper-a.toml", "a", "--set", 'limits=["x >= 100"]']) != 0
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_output_that_its_encoding_cannot_hold(encoding, monkeypatch):
+    Path("log.csv").write_text("t,θ\n0,1\n1,2\n", "utf-8")
+    for line in [
+        ["check", "log.csv", "--task", "G θ > 0"],
+        ["example", "paper-a", "--out", "θ.toml"],
+        ["solve", "θ.toml"],
+        ["sweep", "θ.toml"],
+    ]:
+        monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+        assert main(line) == 0
+        sys.stdout.flush()
+        assert rb"\u03b8" in sys.stdout.buffer.getvalue()
+
+
 def test_example_lists_and_never_overwrites_a_change(capsys):
     assert main(["example"]) == main(["example", "paper-a"]) == 0
     assert "pendulum" in capsys.readouterr().out
@@ -101,12 +144,13 @@ def test_the_default_solve_loads_no_heavy_library():
     assert "numpy" in loaded and not loaded & {"jax", "matplotlib", "rich", "PIL", "polars"}
 
 
-def test_ctrl_c_at_the_progress_bar_keeps_the_best_plan():
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_at_the_progress_bar_keeps_the_best_plan(stop):
     screen, terminal = pty.openpty()
     line = ["solve", "paper-a.toml", "--method", "pi2", "--rollouts", "100000000"]
     # A test run started in the background hands down a deafness to Ctrl-C.
     program = (
-        "import signal, stlguide.__main__ as command;"
+        "import signal, stlguide.__main__ as command; signal.signal(signal.SIGHUP, signal.SIG_DFL);"
         "signal.signal(signal.SIGINT, signal.default_int_handler); command.run()"
     )
     with subprocess.Popen(
@@ -119,10 +163,14 @@ def test_ctrl_c_at_the_progress_bar_keeps_the_best_plan():
         shown = b""
         while b": solved" not in shown:
             shown += os.read(screen, 4096)
-        process.send_signal(signal.SIGINT)
+        if stop == signal.SIGHUP:  # the terminal is gone by then
+            os.close(screen)
+        process.send_signal(stop)
         said = process.communicate(timeout=60)[0]
-    os.close(screen)
-    assert process.returncode == 0 and b"interrupted" in said
+    if stop != signal.SIGHUP:
+        os.close(screen)
+        assert process.returncode == 0 and b"interrupted" in said
+    assert summary("out/paper-a")["solved"]
     assert summary("out/paper-a")["stopped"] == "interrupted"
 
 

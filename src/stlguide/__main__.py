@@ -5,6 +5,7 @@ import os
 import sys
 
 from stlguide.cli import main
+from stlguide.cli.signals import stop_as_on_ctrl_c
 
 
 def run() -> None:
@@ -14,6 +15,7 @@ def run() -> None:
     # Searching freshly imported modules for garbage, while loading and again at exit, takes about
     # as long as solving a small problem.
     gc.set_threshold(50_000)
+    stop_as_on_ctrl_c()
     status = main()
     gc.freeze()
     sys.exit(status)

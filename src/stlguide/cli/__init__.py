@@ -5,11 +5,13 @@ the exit status. Only the module of the command that was asked for is imported.
 """
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from stlguide.cli.signals import Terminated
 from stlguide.runtime.errors import InputError, unknown
 
 COMMANDS = {
@@ -30,6 +32,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as Python does for standard error
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except InputError as error:
@@ -37,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}", BAD_INPUT)
+    except Terminated as stop:
+        return _fail(f"ended by {stop.signal.name}", 128 + stop.signal)
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     except Exception:

@@ -1,10 +1,16 @@
 """Running independent jobs here, on local processes or on a Dask cluster, with equal results."""
 
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from numbers import Integral
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from stlguide.runtime.cluster import Cluster, open_cluster
+from stlguide.runtime.entries import described
 from stlguide.runtime.errors import InputError
 
 Job = TypeVar("Job")
@@ -13,7 +19,7 @@ Result = TypeVar("Result")
 MOST_WORKERS = 512
 # After this many lost workers in a row with no job finished, the job itself is the cause.
 _MOST_LOSSES = 3
-_CONNECT_SECONDS = 5
+_SECONDS_BETWEEN_CHECKS = 1
 # Workers fill the cores already, so more threads in each would only compete.
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
@@ -22,13 +28,19 @@ class LocalProcesses(Executor):
     """A process pool that starts afresh after a worker is killed, and takes lambdas too."""
 
     def __init__(self, count: int) -> None:
+        from multiprocessing import Pipe
+
         self._count = count
+        # Only this process holds the writing end, so the pipe closes however the process ends.
+        self._lifeline = Pipe(duplex=False)
         self._pool = self._start()
 
     def _start(self) -> Any:
         from loky import ProcessPoolExecutor
 
-        return ProcessPoolExecutor(self._count, env=_ONE_THREAD)
+        return ProcessPoolExecutor(
+            self._count, env=_ONE_THREAD, initializer=_end_with_parent, initargs=self._lifeline[:1]
+        )
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         try:
@@ -46,37 +58,50 @@ class LocalProcesses(Executor):
         self._pool.shutdown(wait, kill_workers=cancel_futures)
 
 
-@contextmanager
-def open_executor(workers: int = 1, scheduler: str | None = None) -> Iterator[Executor | None]:
+def _end_with_parent(lifeline: Any) -> None:
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def open_executor(
+    workers: int = 1, scheduler: str | None = None
+) -> AbstractContextManager[Executor | None]:
     """The Dask cluster at `scheduler`, or `workers` local processes. One worker is this process."""
-    if not 1 <= workers <= MOST_WORKERS:
-        raise InputError(f"workers must be between 1 and {MOST_WORKERS}, not {workers}")
-    if scheduler is not None:
-        if workers != 1:
-            raise InputError("give workers or a scheduler, not both")
-        with _connect(scheduler) as client:
-            yield client.get_executor(pure=False)
-    elif workers == 1:
-        yield None
-    else:
-        pool = LocalProcesses(workers)
-        try:
-            yield pool
-        except BaseException:
-            pool.shutdown(cancel_futures=True)
-            raise
-        pool.shutdown()
+    whole = isinstance(workers, Integral) and not isinstance(workers, bool)
+    if not (whole and 1 <= workers <= MOST_WORKERS):
+        raise InputError(
+            f"workers must be a whole number between 1 and {MOST_WORKERS}, not {described(workers)}"
+        )
+    if scheduler is None:
+        return nullcontext() if workers == 1 else _open_processes(int(workers))
+    if not isinstance(scheduler, str) or not scheduler:
+        raise InputError(f"scheduler must be an address as text, not {described(scheduler)}")
+    if workers != 1:
+        raise InputError("give workers or a scheduler, not both")
+    return open_cluster(scheduler)
 
 
-def _connect(scheduler: str) -> Any:
+@contextmanager
+def _open_processes(count: int) -> Iterator[Executor]:
+    pool = LocalProcesses(count)
     try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("a scheduler needs Dask: pip install 'stlguide[dask]'") from None
-    try:
-        return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"no Dask scheduler answers at {scheduler!r}: {error}") from None
+        yield pool
+    except BaseException:
+        pool.shutdown(cancel_futures=True)
+        raise
+    pool.shutdown()
+
+
+def check_executor(executor: Any) -> None:
+    if executor is not None and not isinstance(executor, Executor):
+        raise InputError(
+            f"executor must be a concurrent.futures.Executor, not {described(executor)}; "
+            "get one from `with stlguide.open_executor(...) as executor`"
+        )
 
 
 def run_jobs(
@@ -87,14 +112,20 @@ def run_jobs(
     A job whose worker was killed is run again. Put all randomness in the job and place results
     by index, and the outcome does not depend on the executor.
     """
+    check_executor(executor)
     if executor is None:
         yield from enumerate(map(function, jobs))
         return
     waiting, losses = dict(enumerate(jobs)), 0
     while waiting:
-        futures = {executor.submit(function, job): index for index, job in waiting.items()}
+        futures: dict[Future[Result], int] = {}
+        ended: SimpleQueue[Future[Result]] = SimpleQueue()
         try:
-            for future in as_completed(futures):
+            for index, job in waiting.items():
+                futures[future := _submit(executor, function, job)] = index
+                future.add_done_callback(ended.put)
+            while futures:
+                future = _next(ended, executor)
                 index = futures.pop(future)  # so that a result is not kept after its use
                 if not isinstance(future.exception(), BrokenExecutor):
                     losses = 0
@@ -105,6 +136,29 @@ def run_jobs(
         losses += 1
         if waiting and losses > _MOST_LOSSES:
             raise InputError(f"a worker process died {losses} times in a row running the same jobs")
+
+
+def _submit(executor: Executor, function: Callable[[Job], Result], job: Job) -> Future[Result]:
+    try:
+        return executor.submit(function, job)
+    except RuntimeError as error:  # it is shut down, or broken for good
+        raise InputError(f"the executor takes no more jobs: {error}") from None
+
+
+def _next(ended: SimpleQueue[Future[Result]], executor: Executor) -> Future[Result]:
+    """The next job to end, unless the executor has failed."""
+    while True:
+        try:
+            future = ended.get(timeout=_SECONDS_BETWEEN_CHECKS)
+        except Empty:
+            future = None
+        if isinstance(executor, Cluster):
+            executor.check(future)
+        if future is None:
+            continue
+        if future.cancelled():
+            raise InputError("the executor cancelled a job; was it shut down?")
+        return future
 
 
 def _abandon(futures: list[Future[Any]], executor: Executor) -> None:

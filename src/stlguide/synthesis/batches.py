@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
+from inspect import signature
 from itertools import product
 from typing import Any
 
-from stlguide.problem.problem import Problem
-from stlguide.runtime.errors import located
+from stlguide.problem.problem import Problem, check_problem
+from stlguide.runtime.entries import as_seed, as_table, described
+from stlguide.runtime.errors import InputError, located
 from stlguide.runtime.executors import run_jobs
 from stlguide.synthesis.solution import Solution
 from stlguide.synthesis.solve import solve
+
+_OPTIONS = [name for name in signature(solve).parameters if name not in ("problem", "seed")]
 
 
 def solve_many(
@@ -25,14 +29,24 @@ def solve_many(
 
     Each is what `solve(problem, seed, **options)` gives, wherever it ran.
     """
-    chosen = [problems] if isinstance(problems, Problem) else list(problems)
+    as_table(options, [*_OPTIONS, "starts", "seeds"], kind="option")
+    chosen = [problems] if isinstance(problems, Problem) else _listed("problems", problems)
+    for problem in chosen:
+        check_problem(problem)
+    seeds = list(map(as_seed, _listed("seeds", seeds)))
     if starts is not None:
-        pairs, chosen = product(chosen, enumerate(starts)), []
+        pairs, chosen = product(chosen, enumerate(_listed("starts", starts))), []
         for problem, (index, start) in pairs:
             with located(f"starts[{index}]"):
                 chosen.append(problem.replace(start=start))
     solutions = dict(solve_each(list(product(chosen, seeds)), executor, **options))
     return [solutions[index] for index in range(len(solutions))]
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list, not {described(values)}")
+    return list(values)
 
 
 def solve_each(
