@@ -18,7 +18,6 @@ from stlguide.stl.normal import NormalForm, normalise
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Formula
-from stlguide.synthesis.solution import Solution
 
 _MOST_FRAMES = 240
 
@@ -77,15 +76,15 @@ _RECORDS: dict[int, Record] = {}
 
 
 def record_of(result: Any) -> Record:
-    """Of a `Solution`, or of the `Check` of one trace."""
+    """Of a `Solution`, or of the `Check` of one trace. Both lie above, so their shapes tell."""
     if id(result) not in _RECORDS:
-        build = _of_solution if isinstance(result, Solution) else _of_check
+        build = _of_solution if hasattr(result, "policy") else _of_check
         _RECORDS[id(result)] = build(result)
         weakref.finalize(result, _RECORDS.pop, id(result))
     return _RECORDS[id(result)]
 
 
-def _of_solution(solution: Solution) -> Record:
+def _of_solution(solution: Any) -> Record:
     problem = solution.problem
     signals = signals_of(problem, solution.states, solution.inputs)
     timeline = Timeline(problem.times)

@@ -54,9 +54,9 @@ class Solution(Outcome):
 
     def _repr_svg_(self) -> str:
         """The picture that a notebook shows."""
-        import stlguide
+        from stlguide.report.picture import picture
 
-        return stlguide.picture(self)
+        return picture(self)
 
     @property
     def solved(self) -> bool:
