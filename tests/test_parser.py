@@ -6,8 +6,8 @@ import pytest
 
 import stlguide
 from stlguide import InputError, check, parse
+from stlguide.expr.notation import show
 from stlguide.expr.tree import apply, number, signal
-from stlguide.stl.printing import show
 from stlguide.stl.vocabulary import scope_of
 
 

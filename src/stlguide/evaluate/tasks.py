@@ -17,8 +17,11 @@ Task: TypeAlias = "str | Formula | Problem"
 
 
 def problem_of(task: Task) -> "Problem | None":
-    # Told by its shape, so that checking a formula does not wait for the problem's modules.
-    return None if isinstance(task, str | Formula) or not hasattr(task, "system") else task
+    if isinstance(task, str | Formula):
+        return None
+    from stlguide.problem.problem import Problem  # late, so that checking a formula does not wait
+
+    return task if isinstance(task, Problem) else None
 
 
 def read_task(

@@ -7,16 +7,16 @@ from functools import lru_cache
 
 import numpy as np
 
+from stlguide.expr.notation import CONSTANT_WORDS, NAME
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, names
 from stlguide.models.system import System
 from stlguide.problem.parts import Cost, Uncertainty, UserFunnel
 from stlguide.runtime.errors import InputError, located, unknown
 from stlguide.stl.horizon import horizon_needed
-from stlguide.stl.printing import brief, show_window
+from stlguide.stl.printing import brief
 from stlguide.stl.size import SizeCheck
 from stlguide.stl.timeline import step_range
-from stlguide.stl.tokens import CONSTANT_WORDS, NAME
 from stlguide.stl.tree import Formula, Temporal, margins, subformulas
 
 MOST_STEPS = 100_000
@@ -82,7 +82,7 @@ def check_task(task: Formula, system: System, steps: int, dt: float) -> None:
             if isinstance(node, Temporal):
                 first, last = step_range(node.window, dt)
                 if first > last:
-                    interval = show_window(node.window)
+                    interval = str(node.window)
                     raise InputError(f"the interval {interval} holds no sample, with dt = {dt:g}")
         needed = horizon_needed(task, dt)
         if needed == math.inf:

@@ -9,18 +9,23 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from stlguide.expr.notation import (
+    BINDING,
+    COMPARISONS,
+    INFIX_WORDS,
+    PREFIX,
+    PREFIX_WORDS,
+    SIGN,
+    keyword,
+)
 from stlguide.expr.tape import lower
 from stlguide.expr.tree import FUNCTIONS, TIME, Expr, apply, number, signal
 from stlguide.runtime.errors import InputError, unknown
 from stlguide.stl import tree
 from stlguide.stl.size import DEEPEST, TOO_DEEP, SizeCheck
-from stlguide.stl.tokens import INFIX_WORDS, PREFIX_WORDS, Token, keyword, marked, tokenise
+from stlguide.stl.tokens import Token, marked, tokenise
 from stlguide.stl.tree import Formula, Window
 
-_COMPARISONS = ("<=", "<", ">=", ">", "==", "!=")
-PREFIX, SIGN = 5, 9
-BINDING = {"->": 1, "|": 2, "&": 3, "U": 4, "Ux": 4, **dict.fromkeys(_COMPARISONS, 6)}
-BINDING |= {"+": 7, "-": 7, "*": 8, "/": 8, "^": 10}
 _NUMBERS = {"pi": math.pi, "π": math.pi, "inf": math.inf, "∞": math.inf}
 _FOREIGN = ("once", "historically", "since", "next", "prev", "rise", "fall", "iff", "xor", "unless")
 
@@ -146,7 +151,7 @@ class _Parser:
         left = self.prefix()
         while BINDING.get(op := self.infix(), 0) > weakest:
             self.require(left, Formula if BINDING[op] < PREFIX else Expr, first)
-            if op in _COMPARISONS:
+            if op in COMPARISONS:
                 left = self.chain(left)
             elif BINDING[op] < PREFIX:
                 left = self.connective(op, left)
@@ -158,7 +163,7 @@ class _Parser:
 
     def chain(self, left: Expr) -> Formula:
         links: list[tree.Comparison] = []
-        while (op := self.infix()) in _COMPARISONS:
+        while (op := self.infix()) in COMPARISONS:
             token = self.take()
             if links and (links[0].op[0] != op[0] or op == "!="):
                 raise self.error(token, "a chain of comparisons must run one way; join them with &")

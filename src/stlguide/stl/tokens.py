@@ -1,9 +1,10 @@
-"""The words and symbols of the language, in every spelling that is read."""
+"""Text to tokens, with every spelling of a symbol that is read."""
 
 import re
 from collections.abc import Container
 from typing import NamedTuple
 
+from stlguide.expr.notation import NAME
 from stlguide.runtime.errors import InputError
 
 LONGEST_TEXT = 200_000
@@ -34,14 +35,6 @@ _HINTS = {
     **dict.fromkeys("{}", "write an interval as F[0,5] and group with ( )"),
 }
 
-# These words are operators only where an operator can stand, so a signal may be called F or U.
-PREFIX_WORDS = {"F": "F", "eventually": "F", "ev": "F", "G": "G", "always": "G", "alw": "G"}
-PREFIX_WORDS["not"] = "!"
-INFIX_WORDS = {"U": "U", "until": "U", "until_exclusive": "Ux"}
-INFIX_WORDS |= {"and": "&", "or": "|", "implies": "->"}
-CONSTANT_WORDS = ("pi", "π", "inf", "∞", "true", "false")
-
-NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
 # A name with a unit or an index, such as `speed (m/s)` or `joint[2]`, needs no quotes if known.
 _SUFFIXED = re.compile(NAME.pattern + r" ?[(\[][^()\[\]]+[)\]]")
 _TOKEN = re.compile(
@@ -56,12 +49,6 @@ class Token(NamedTuple):
     kind: str  # "number", "word", "name" (never an operator), "end", or an operator's core spelling
     text: str
     start: int
-
-
-def keyword(word: str) -> str:
-    """The form in which `word` is listed among the operators: `ALW_` is `alw`, `f` is not `F`."""
-    word = word.removesuffix("_")
-    return word.lower() if len(word) > 1 else word
 
 
 def marked(text: str, start: int, message: str) -> InputError:

@@ -6,12 +6,13 @@ from itertools import pairwise
 from numbers import Real
 from typing import Any
 
+from stlguide.expr.notation import CONSTANT_WORDS
 from stlguide.expr.tree import TIME, Expr, number
 from stlguide.runtime.entries import as_number, as_table, described
 from stlguide.runtime.errors import InputError, located
 from stlguide.stl import regions
 from stlguide.stl.parser import Scope, Value
-from stlguide.stl.tokens import CONSTANT_WORDS, tokenise
+from stlguide.stl.tokens import tokenise
 from stlguide.stl.tree import Formula, Named
 
 Definitions = Mapping[str, Value | str | float]

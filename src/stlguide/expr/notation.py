@@ -1,0 +1,79 @@
+"""How the language is written: what the parser reads, and what a node prints."""
+
+import math
+import re
+from collections.abc import Iterable
+
+COMPARISONS = ("<=", "<", ">=", ">", "==", "!=")
+# How tightly each operator binds.
+PREFIX, SIGN, ATOM = 5, 9, 11
+BINDING = {"->": 1, "|": 2, "&": 3, "U": 4, "Ux": 4, **dict.fromkeys(COMPARISONS, 6)}
+BINDING |= {"+": 7, "-": 7, "*": 8, "/": 8, "^": 10}
+
+# These words are operators only where an operator can stand, so a signal may be called F or U.
+PREFIX_WORDS = {"F": "F", "eventually": "F", "ev": "F", "G": "G", "always": "G", "alw": "G"}
+PREFIX_WORDS["not"] = "!"
+INFIX_WORDS = {"U": "U", "until": "U", "until_exclusive": "Ux"}
+INFIX_WORDS |= {"and": "&", "or": "|", "implies": "->"}
+CONSTANT_WORDS = ("pi", "π", "inf", "∞", "true", "false")
+
+NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
+
+# Written out, a graph from a Python function can be exponentially long.
+_LONGEST = 1_000_000
+
+Pieces = list["str | tuple[Printable, int]"]  # text, or an operand and its least binding
+
+
+class Printable:
+    __slots__ = ()
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        """How tightly this node binds, and its text around its operands."""
+        raise NotImplementedError
+
+
+def show(value: Printable, *, expand: bool = False) -> str:
+    """Text that parses back to `value`. A named formula appears by its name, unless `expand`."""
+    written: list[str] = []
+    stack: Pieces = [(value, 0)]
+    while stack and len(written) < _LONGEST:
+        piece = stack.pop()
+        if isinstance(piece, str):
+            written.append(piece)
+            continue
+        node, least = piece
+        binding, pieces = node.layout(expand)
+        stack += reversed(pieces if binding >= least else ["(", *pieces, ")"])
+    return "".join(written) + ("..." if stack else "")
+
+
+def separated(separator: str, operands: Iterable[Printable], least: int) -> Pieces:
+    pieces: Pieces = []
+    for operand in operands:
+        pieces += [separator, (operand, least)]
+    return pieces[1:]
+
+
+def infix(op: str, operands: Iterable[Printable]) -> tuple[int, Pieces]:
+    return BINDING[op], separated(f" {op} ", operands, BINDING[op] + 1)
+
+
+def show_number(value: float) -> str:
+    if math.isnan(value):
+        return "(0 / 0)"
+    return "pi" if value == math.pi else repr(float(value)).removesuffix(".0")
+
+
+def show_name(name: str) -> str:
+    word = keyword(name)
+    if NAME.fullmatch(name) and not (word in PREFIX_WORDS | INFIX_WORDS or word in CONSTANT_WORDS):
+        return name
+    quote = next((quote for quote in "`\"'" if quote not in name), "`")
+    return quote + name + quote
+
+
+def keyword(word: str) -> str:
+    """The form in which `word` is listed among the operators: `ALW_` is `alw`, `f` is not `F`."""
+    word = word.removesuffix("_")
+    return word.lower() if len(word) > 1 else word

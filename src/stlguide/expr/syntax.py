@@ -1,0 +1,378 @@
+"""The node types of the language: expressions, and the formulas that compare them.
+
+They share a module because they refer to each other: `x <= 1` makes a formula that holds `x`.
+Other modules take them from `expr.tree` and `stl.tree`, which add the walks over them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
+
+from stlguide.expr.notation import (
+    ATOM,
+    BINDING,
+    PREFIX,
+    SIGN,
+    Pieces,
+    Printable,
+    infix,
+    separated,
+    show,
+    show_name,
+    show_number,
+)
+from stlguide.runtime.errors import InputError
+
+
+class Expr(Printable):
+    """One node. Equal expressions are the same object, so shared parts are computed once.
+
+    `op` is "number" (see `value`), "name" (see `name`), "neg", one of "+-*/^", or a function.
+    """
+
+    __slots__ = ("__weakref__", "args", "name", "op", "value")
+    __array_ufunc__ = None  # makes `numpy_float * expr` call __rmul__
+    _interned: ClassVar[WeakValueDictionary[tuple[Any, ...], Expr]] = WeakValueDictionary()
+
+    op: str
+    args: tuple[Expr, ...]
+    value: float
+    name: str
+
+    def __new__(
+        cls, op: str, args: tuple[Expr, ...] = (), value: float = 0.0, name: str = ""
+    ) -> Expr:
+        key = (op, args, value, name)
+        node = cls._interned.get(key)
+        if node is None:
+            node = cls._interned[key] = super().__new__(cls)
+            node.op, node.args, node.value, node.name = key
+        return node
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, so that a deep graph reaches a worker process without recursion.
+        return _from_rows, (to_rows([self])[0],)
+
+    def __repr__(self) -> str:
+        return show(self)
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        if self.op == "number":
+            return SIGN if self.value < 0 else ATOM, [show_number(self.value)]
+        if self.op == "name":
+            return ATOM, [show_name(self.name)]
+        if self.op == "neg":
+            return SIGN, ["-", (self.args[0], SIGN + 1)]
+        if self.op not in BINDING:
+            return ATOM, [f"{self.op}(", *separated(", ", self.args, 0), ")"]
+        binding, (left, right) = BINDING[self.op], self.args
+        if self.op == "^":
+            return binding, [(left, binding + 1), "^", (right, binding)]
+        return binding, [(left, binding), f" {self.op} ", (right, binding + 1)]
+
+    def __add__(self, other: Operand) -> Expr:
+        return apply("+", self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return apply("+", other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return apply("-", self, other)
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return apply("-", other, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return apply("*", self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return apply("*", other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return apply("/", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return apply("/", other, self)
+
+    def __pow__(self, other: Operand) -> Expr:
+        return apply("^", self, other)
+
+    def __rpow__(self, other: Operand) -> Expr:
+        return apply("^", other, self)
+
+    def __neg__(self) -> Expr:
+        return number(-self.value) if self.op == "number" else apply("neg", self)
+
+    def __abs__(self) -> Expr:
+        return apply("abs", self)
+
+    def __le__(self, other: Operand) -> Comparison:
+        return Comparison(self, "<=", as_expr(other))
+
+    def __ge__(self, other: Operand) -> Comparison:
+        return Comparison(self, ">=", as_expr(other))
+
+    def __lt__(self, other: Operand) -> Comparison:
+        return Comparison(self, "<", as_expr(other))
+
+    def __gt__(self, other: Operand) -> Comparison:
+        return Comparison(self, ">", as_expr(other))
+
+    def equals(self, other: Operand) -> Comparison:
+        """The formula `self == other`. Python's `==` tells whether two expressions are the same."""
+        return Comparison(self, "==", as_expr(other))
+
+
+Operand = Expr | float
+
+
+def number(value: float) -> Expr:
+    return Expr("number", value=float(value) + 0.0)  # adding zero turns -0.0 into 0.0
+
+
+def signal(name: str) -> Expr:
+    """The state, input or column called `name`."""
+    return Expr("name", name=name)
+
+
+def as_expr(operand: Operand) -> Expr:
+    return operand if isinstance(operand, Expr) else number(operand)
+
+
+def apply(op: str, *operands: Operand) -> Expr:
+    return Expr(op, tuple(map(as_expr, operands)))
+
+
+def nodes(roots: Iterable[Expr]) -> list[Expr]:
+    """Every distinct node below `roots`, operands first. No recursion, so depth is no limit."""
+    order: dict[Expr, None] = {}
+    stack = list(roots)[::-1]
+    while stack:
+        node = stack[-1]
+        if waiting := [arg for arg in node.args if arg not in order]:
+            stack += waiting[::-1]
+        else:
+            order[stack.pop()] = None
+    return list(order)
+
+
+def to_rows(roots: Sequence[Expr]) -> tuple[list[Any], list[int]]:
+    """The graphs as JSON-ready rows (a number, a name, or [op, row...]), and each root's row."""
+    place = {node: row for row, node in enumerate(nodes(roots))}
+    rows = [[n.op, *map(place.get, n.args)] if n.args else n.name or n.value for n in place]
+    return rows, [place[root] for root in roots]
+
+
+def from_rows(rows: Sequence[Any]) -> list[Expr]:
+    """The expression of each row that `to_rows` wrote."""
+    built: list[Expr] = []
+    for row in rows:
+        if isinstance(row, list):
+            built.append(Expr(row[0], tuple(built[index] for index in row[1:])))
+        else:
+            built.append(signal(row) if isinstance(row, str) else number(row))
+    return built
+
+
+def _from_rows(rows: Sequence[Any]) -> Expr:
+    return from_rows(rows)[-1]
+
+
+@dataclass(frozen=True)
+class Window:
+    """A closed interval of time ahead. With `high` infinite it runs to the last sample."""
+
+    low: float = 0.0
+    high: float = math.inf
+
+    def __post_init__(self) -> None:
+        shown = f"[{self.low:g}, {self.high:g}]"
+        if not 0 <= self.low < math.inf:
+            raise InputError(f"the interval {shown} must start at a finite time, 0 or later")
+        if not self.low <= self.high:
+            raise InputError(f"the interval {shown} is reversed: it ends before it starts")
+
+    def __str__(self) -> str:
+        return "" if self == Window() else f"[{show_number(self.low)},{show_number(self.high)}]"
+
+
+class Formula(Printable):
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return ()
+
+    def __and__(self, other: Formula) -> Formula:
+        return And((*(self.operands if isinstance(self, And) else (self,)), _checked(other)))
+
+    def __or__(self, other: Formula) -> Formula:
+        return Or((*(self.operands if isinstance(self, Or) else (self,)), _checked(other)))
+
+    def __invert__(self) -> Formula:
+        return Not(self)
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "a formula has no truth value in Python: write & | ~ for and, or, not, "
+            "and (a <= x) & (x <= b) for a chain"
+        )
+
+    def __str__(self) -> str:
+        return show(self)
+
+    def implies(self, other: Formula) -> Formula:
+        return Implies(self, _checked(other))
+
+    def always(self, low: float = 0.0, high: float = math.inf) -> Formula:
+        return Always(self, Window(low, high))
+
+    def eventually(self, low: float = 0.0, high: float = math.inf) -> Formula:
+        return Eventually(self, Window(low, high))
+
+    def until(
+        self, other: Formula, low: float = 0.0, high: float = math.inf, *, inclusive: bool = True
+    ) -> Formula:
+        return Until(self, _checked(other), Window(low, high), inclusive)
+
+    def named(self, name: str) -> Formula:
+        """The same formula, called `name` in messages and pictures."""
+        return Named(self, name)
+
+
+def _checked(operand: object) -> Formula:
+    if not isinstance(operand, Formula):
+        raise TypeError(f"{operand!r} is not a formula; for equality write x.equals(1)")
+    return operand
+
+
+@dataclass(frozen=True)
+class Constant(Formula):
+    value: bool
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return ATOM, ["true" if self.value else "false"]
+
+
+@dataclass(frozen=True)
+class Comparison(Formula):
+    left: Expr
+    op: str  # one of <= >= < > == !=
+    right: Expr
+
+    @property
+    def margin(self) -> Expr:
+        """The robustness of the comparison."""
+        if self.op in ("==", "!="):
+            distance = abs(self.left - self.right)
+            return -distance if self.op == "==" else distance
+        return self.left - self.right if self.op in (">=", ">") else self.right - self.left
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return infix(self.op, (self.left, self.right))
+
+
+@dataclass(frozen=True)
+class Unary(Formula):
+    operand: Formula
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return (self.operand,)
+
+
+@dataclass(frozen=True)
+class Binary(Formula):
+    left: Formula
+    right: Formula
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return self.left, self.right
+
+
+@dataclass(frozen=True)
+class Junction(Formula):
+    operands: tuple[Formula, ...]
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return self.operands
+
+
+@dataclass(frozen=True)
+class Named(Unary):
+    name: str
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return self.operand.layout(expand) if expand else (ATOM, [show_name(self.name)])
+
+
+@dataclass(frozen=True)
+class Not(Unary):
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return PREFIX, ["!", _tight(self.operand, expand)]
+
+
+@dataclass(frozen=True)
+class And(Junction):
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        links = [link for link in self.operands if isinstance(link, Comparison)]
+        if not 2 <= len(links) == len(self.operands) or any(
+            a.right is not b.left or a.op[0] != b.op[0] or a.op == "!=" for a, b in pairwise(links)
+        ):
+            return infix("&", self.operands)
+        chain: Pieces = [(links[0].left, 0)]  # a <= x <= b
+        for link in links:
+            chain += [f" {link.op} ", (link.right, 0)]
+        return BINDING["<="], chain
+
+
+@dataclass(frozen=True)
+class Or(Junction):
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return infix("|", self.operands)
+
+
+@dataclass(frozen=True)
+class Implies(Binary):
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return infix("->", self.children)
+
+
+@dataclass(frozen=True)
+class Always(Unary):
+    window: Window = Window()
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return PREFIX, [f"G{self.window} ", _tight(self.operand, expand)]
+
+
+@dataclass(frozen=True)
+class Eventually(Unary):
+    window: Window = Window()
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return PREFIX, [f"F{self.window} ", _tight(self.operand, expand)]
+
+
+@dataclass(frozen=True)
+class Until(Binary):
+    """`left` holds from now until `right` does; if `inclusive`, at that sample too."""
+
+    window: Window = Window()
+    inclusive: bool = True
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        op = f" {'U' if self.inclusive else 'until_exclusive'}{self.window} "
+        return BINDING["U"], [_tight(self.left, expand), op, _tight(self.right, expand)]
+
+
+def _tight(operand: Formula, expand: bool) -> tuple[Formula, int]:
+    """An operand of a prefix operator. `!(x >= 0)` is clearer than `!x >= 0`."""
+    while expand and isinstance(operand, Named):
+        operand = operand.operand
+    return operand, ATOM if isinstance(operand, Comparison | And) else PREFIX
