@@ -1,8 +1,6 @@
 """The language's functions for expressions built in Python: `stlguide.norm(x - 1, y) <= 0.2`."""
 
-from collections.abc import Callable
-
-from stlguide.expr.tree import FUNCTIONS, Expr, Operand, apply, signal
+from stlguide.expr.tree import Expr, Operand, apply, signal
 
 
 def signals(names: str) -> tuple[Expr, ...]:
@@ -10,16 +8,46 @@ def signals(names: str) -> tuple[Expr, ...]:
     return tuple(signal(name) for name in names.replace(",", " ").split())
 
 
-def _function(op: str) -> Callable[..., Expr]:
-    def function(*arguments: Operand) -> Expr:
-        if not arguments or FUNCTIONS[op] not in (None, len(arguments)):
-            raise TypeError(f"{op} takes {FUNCTIONS[op] or 'one or more'} argument(s)")
-        return apply(op, *arguments)
-
-    function.__name__, function.__doc__ = op, f"The expression `{op}(...)`."
-    return function
+def sqrt(x: Operand) -> Expr:
+    return apply("sqrt", x)
 
 
-sqrt, exp, log = map(_function, ["sqrt", "exp", "log"])
-sin, cos, tan, tanh, atan2 = map(_function, ["sin", "cos", "tan", "tanh", "atan2"])
-minimum, maximum, norm = map(_function, ["min", "max", "norm"])
+def exp(x: Operand) -> Expr:
+    return apply("exp", x)
+
+
+def log(x: Operand) -> Expr:
+    return apply("log", x)
+
+
+def sin(x: Operand) -> Expr:
+    return apply("sin", x)
+
+
+def cos(x: Operand) -> Expr:
+    return apply("cos", x)
+
+
+def tan(x: Operand) -> Expr:
+    return apply("tan", x)
+
+
+def tanh(x: Operand) -> Expr:
+    return apply("tanh", x)
+
+
+def atan2(y: Operand, x: Operand) -> Expr:
+    return apply("atan2", y, x)
+
+
+def minimum(first: Operand, *others: Operand) -> Expr:
+    return apply("min", first, *others)
+
+
+def maximum(first: Operand, *others: Operand) -> Expr:
+    return apply("max", first, *others)
+
+
+def norm(first: Operand, *others: Operand) -> Expr:
+    """The Euclidean length of the vector with these entries."""
+    return apply("norm", first, *others)
