@@ -10,10 +10,22 @@ from jax.scipy.linalg import cho_factor, cho_solve
 import stlguide
 from stlguide import InputError
 from stlguide.expr.tape import Tape
+from stlguide.models.tracing.primitives import ELEMENTWISE
 from stlguide.stl.predicates import margin_of
 
 RNG = np.random.default_rng(0)
 A, W1, W2 = RNG.normal(size=(3, 3)), RNG.normal(size=(16, 3)), RNG.normal(size=(3, 16))
+KNOTS = np.array([-1, 0, 0.5])
+
+
+@jax.jit
+def hypot(a, b):
+    return a * b
+
+
+@jax.jit
+def _interp(a, b, c):
+    return a + b * c
 
 
 def mass(x):
@@ -64,6 +76,50 @@ FUNCTIONS = {
     ),
     "derivatives": lagrangian_pendulum,
     "constant work": lambda x: jax.scipy.linalg.expm(0.1 * A) @ x + jnp.sort(A[0]),
+    "interp beyond the ends": lambda x: [
+        jnp.interp(at, KNOTS, A[0], **options)
+        for at in (x, x[0])
+        for options in (
+            {"left": "extrapolate", "right": "extrapolate"},
+            {"right": "extrapolate"},
+            {"left": 7.0},
+            {"left": 7.0, "right": x[1]},
+            {"period": 2.0},
+        )
+    ],
+    "interp on odd knots": lambda x: (
+        jnp.interp(x[0], KNOTS * x[1], A[0]),
+        jnp.interp(x, np.array([0.0, 0, 1]), x),
+        jax.vmap(lambda at: jnp.interp(at, KNOTS, A[0]))(x),
+        jax.grad(jnp.interp)(x[0], KNOTS, A[0]),
+    ),
+    "computed indices": lambda x: (
+        jnp.asarray(A)[(3 * x).astype(int)],
+        jnp.take(A, (3 * x).astype(int), axis=1, fill_value=9),
+    ),
+    "apply": lambda x: (x.at[1].apply(jnp.sin), x.at[np.array([0, 0, 2])].apply(jnp.exp)),
+    "namesakes": lambda x: (hypot(x[0], x[1]), _interp(x, x, x), hypot(x[0], x)),
+    "derivative of hypot": lambda x: jax.grad(jnp.hypot, (0, 1))(x[0], x[1]),
+    "NaN guards": lambda x: [
+        (jnp.where(guard(y), 5, y), jnp.where(y < 1, 2, 3), jnp.where(y > y[0], 2, 3), y >= y[0])
+        for y in (jnp.sqrt(x), jnp.log(x), jnp.sin(x) / x, 1 / jnp.floor(x))
+        for guard in (jnp.isnan, jnp.isinf, lambda y: ~jnp.isfinite(y), lambda y: y != y)
+    ],
+    "NaN replaced": lambda x: [
+        (jnp.nan_to_num(y, nan=4), jnp.nansum(y), jnp.nanmax(y), jnp.fmin(y, 1), y.argmax())
+        for y in (jnp.sqrt(x), 1 / jnp.floor(x), jnp.sign(jnp.log(x)))
+    ],
+    "NaN through a table": lambda x: jnp.nan_to_num(jnp.interp(jnp.sqrt(x), KNOTS, A[0])),
+    "masks of infinity": lambda x: (
+        jnp.where(x > 0, x, -jnp.inf).argmax(),
+        jax.nn.logsumexp(jnp.where(x > 0, x, -jnp.inf)),
+    ),
+    "narrow integers": lambda x: [
+        (y, y * y, y - y[0], -y, y.cumsum(dtype=kind), (300 * x).astype(int).astype(kind))
+        for kind in (jnp.int8, jnp.uint8, jnp.int16)
+        for y in [(300 * x).astype(kind)]
+    ],
+    "saturating casts": lambda x: ((1e10 * x).astype(jnp.int32), jnp.sqrt(9 * x).astype(int)),
 }
 
 
@@ -73,6 +129,8 @@ def test_the_expressions_agree_with_jax_to_float64_rounding(name):
         return jnp.concatenate([jnp.ravel(part) for part in jax.tree.leaves(FUNCTIONS[name](x))])
 
     points = np.random.default_rng(1).normal(size=(20, 3))
+    if "NaN" in name:
+        points[0] = 0
     with jax.enable_x64(True):
         expected = np.asarray(jax.jit(jax.vmap(flat))(points))
     outputs = [f"out{i}" for i in range(expected.shape[1])]
@@ -116,9 +174,88 @@ def test_a_predicate_keeps_its_name_and_its_margin():
         (lambda x: x if x > 0 else -x, "cannot trace.*plant="),
         (lambda x: math.sin(x), "cannot trace"),
         (lambda x: (x * jnp.ones((2000, 2000))).sum(), "operations.*plant="),
+        (lambda x: x.astype(jnp.float16), "'float16' is not supported"),
+        (lambda x: x * jnp.abs(np.array([3 + 4j]))[0], "'complex128' is not supported"),
+        (lambda x: x + jax.random.normal(jax.random.key(0)), "is not supported"),
+        (lambda x: x.astype(int) & 5, "'and' is not supported"),
         (lambda x: (x, x), "one number, not 2"),
     ],
 )
 def test_what_cannot_be_traced_is_refused(function, cause):
     with pytest.raises(InputError, match=cause):
         stlguide.expression(function)
+
+
+def test_a_predicate_on_what_may_be_nan_keeps_its_margin():
+    formula = stlguide.predicate(lambda x, y: (jnp.sqrt(x) < 5) & ~(1 / x >= 8 / y))
+    assert Tape("xy", [margin_of(formula)]).floats(4.0, 1.0) == [3]
+    with pytest.raises(InputError, match="NaN or infinity has no margin"):
+        stlguide.predicate(lambda x: jnp.isnan(jnp.sqrt(x)) | (x > 1))
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda x: stlguide.tanh(x) * (1 + 1e-6),
+        lambda x: stlguide.tanh(abs(x)),
+        lambda x: stlguide.tanh(x) + stlguide.maximum(x - 2000, 0),
+        lambda x: stlguide.tanh(x) * stlguide.minimum(abs(x) * 500, 1),
+        lambda x: stlguide.tanh(stlguide.sqrt(x) ** 2),
+    ],
+    ids=["slightly", "below zero", "far out", "near zero", "undefined"],
+)
+def test_a_wrong_translation_is_refused(monkeypatch, wrong):
+    monkeypatch.setitem(ELEMENTWISE, "tanh", wrong)
+    with pytest.raises(InputError, match=r"faithfully: at x = \S+ it gives .* translation gives"):
+        stlguide.expression(lambda x: jnp.tanh(x))
+
+
+HILBERT = 1 / (1 + np.add.outer(np.arange(9), np.arange(9)))
+SINGLE = A.astype(np.float32)
+DELICATE = {
+    "ties": lambda x: (
+        jnp.sign(x / 7 * 7 - x),
+        jnp.floor(x * 0.1 * 30 / x),
+        0.1 * (3 * x) == 0.3 * x,
+    ),
+    "cancellation": lambda x: ((1 + x) ** 2 - 1 - 2 * x, jnp.expm1(x**9), jnp.log1p(x**10)),
+    "tails": lambda x: (jnp.log(jax.nn.sigmoid(x)), jax.nn.softplus(x), jnp.exp(-(x**2)) > 0),
+    "overflow": lambda x: (jnp.log(jnp.exp(x)), jnp.exp(x) / jnp.exp(x - 1), 1 / jnp.cosh(x)),
+    "domains": lambda x: (jnp.sqrt(x), jnp.arccos(x), jnp.arccosh(x), x**0.3, 0 * jnp.log(x)),
+    "float32 constants": lambda x: (jnp.sin(SINGLE) @ x, (jnp.asarray(SINGLE) * 3 / 3 - A) * x),
+    "float32 arithmetic": lambda x: jnp.tanh(jnp.exp(SINGLE @ x.astype(jnp.float32)) - 1),
+    "float32 table": lambda x: jnp.interp(x, KNOTS.astype(np.float32) / 3, SINGLE[0]),
+    "large angles": lambda x: (jnp.sin(x**5 / 3), x**5 % 0.1),
+    "ill conditioning": lambda x: jnp.linalg.solve(HILBERT * x[0], jnp.tile(x, 3)),
+    "constant cancellation": lambda x: (
+        (jnp.linalg.inv(HILBERT) @ HILBERT)[0, 1:4] * x,
+        jnp.linalg.solve(HILBERT, jnp.tile(x, 3)),
+        (jnp.sum(W1 - W1.mean()) + jnp.expm1(1e-15)) * x,
+    ),
+    "a singular matrix": lambda x: jnp.linalg.solve(jnp.outer(x, x), x),
+    "chaos": lambda x: lax.fori_loop(0, 99, lambda _, y: 3.9 * y - 3.9 * y**2, jnp.sin(x) ** 2),
+}
+
+
+@pytest.mark.parametrize("name", DELICATE)
+def test_rounding_is_no_ground_for_refusal(name):
+    count = sum(part.size for part in jax.tree.leaves(jax.eval_shape(DELICATE[name], np.ones(3))))
+    outputs = [f"out{i}" for i in range(count)]
+    system = stlguide.dynamics(lambda _, u: DELICATE[name](u), outputs, ["a", "b", "c"])
+    assert len(system.equations) == count
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("called_before", [False, True])
+def test_tracing_leaves_a_function_with_a_numpy_constant_usable(compiled, called_before):
+    weights = np.array([0.1, 0.2])
+    function = (jax.jit if compiled else lambda f: f)(lambda x: jnp.sum(x * weights))
+    if called_before:
+        jax.jit(function)(1.0)
+    traced = stlguide.expression(function, "x")
+    assert Tape("x", [traced]).floats(1.0) == [0.1 + 0.2]
+    with pytest.raises(InputError) as kept:
+        stlguide.expression(lambda x: jax.scipy.special.gammaln(function(x)))
+    for call in (function, jax.jit(function), jax.grad(function)):
+        assert call(jnp.float32(1)) == pytest.approx(0.3)
+    assert "lgamma" in str(kept.value)

@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.expr.calculus import ONE, ZERO
-from stlguide.expr.tree import TIME, Expr, names, signal
+from stlguide.expr.tree import TIME, Expr
 from stlguide.models.library import with_limits
 from stlguide.models.system import System
+from stlguide.models.tracing.logic import as_formula
 from stlguide.runtime.errors import InputError, located
-from stlguide.stl.tree import And, Constant, Formula, Or
+from stlguide.stl.tree import Formula
 
 Argument = str | Sequence[str]  # a scalar signal, or a vector of them
-_OTHERWISE = "write it with simpler jax.numpy, or pass it to solve() as plant= with a rough model"
 
 
 def dynamics(
@@ -56,7 +55,7 @@ def predicate(function: Callable[..., Any], *arguments: Argument) -> Formula:
     """
     value, is_truth = _scalar(function, arguments)
     with located(_name(function)):
-        formula = _as_formula(value) if is_truth else value >= 0
+        formula = as_formula(value) if is_truth else value >= 0
     return formula.named(_name(function)) if _name(function).isidentifier() else formula
 
 
@@ -79,42 +78,13 @@ def _scalar(function: Callable[..., Any], arguments: Sequence[Argument]) -> tupl
 
 
 def _trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> tuple[np.ndarray, bool]:
-    """Every result in one flat array of expressions, and whether they are truth values."""
-    import jax
+    from stlguide.models.tracing.translation import translate  # late, as it imports JAX
 
-    from stlguide.models.tracing.jaxprs import UNSUPPORTED, Interpreter
-    from stlguide.models.tracing.primitives import elementwise
-
-    signals = [elementwise(signal, np.array(argument, object)) for argument in arguments]
-    with jax.enable_x64(True), located(_name(function)):
+    with located(_name(function)):
         try:
-            program = jax.make_jaxpr(function)(*(np.zeros(array.shape) for array in signals))
-        except jax.errors.JAXTypeError as error:
+            inspect.signature(function).bind(*arguments)
+        except TypeError as error:
             raise InputError(
-                "JAX cannot trace it, as it uses NumPy, math or a Python `if` on a signal; "
-                f"{_OTHERWISE} ({str(error).splitlines()[0]})"
-            ) from error
-        try:
-            results = Interpreter().run(program, signals)
-        except InputError as error:
-            raise InputError(f"{error}; {_OTHERWISE}") from None
-        values = np.concatenate([np.empty(0, object), *(result.ravel() for result in results)])
-        for name in names(*values):
-            if name.startswith(UNSUPPORTED):
-                primitive = name.removeprefix(UNSUPPORTED)
-                raise InputError(f"JAX's {primitive!r} is not supported here; {_OTHERWISE}")
-    return values, all(result.dtype == bool for result in program.out_avals)
-
-
-def _as_formula(truth: Expr) -> Formula:
-    """Read the comparisons back out of an expression that is 0 or 1, to recover their margins."""
-    match truth.op, truth.args:
-        case "number", _:
-            return Constant(truth is ONE)
-        case "where", (margin, then, otherwise) if {then, otherwise} == {ONE, ZERO}:
-            return margin >= 0 if then is ONE else margin < 0
-        case "min" | "max", operands:
-            return (And if truth.op == "min" else Or)(tuple(map(_as_formula, operands)))
-        case "-", (one, operand) if one is ONE:
-            return ~_as_formula(operand)
-    raise InputError("combine comparisons with & | ~ only, or return a margin instead")
+                f"it cannot be called with {len(arguments)} arguments: {error}"
+            ) from None
+        return translate(function, arguments)

@@ -6,13 +6,15 @@ from itertools import accumulate
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import ClosedJaxpr, Literal
 
 from stlguide.expr.calculus import ONE, ZERO, plus, times
 from stlguide.expr.tree import Expr, number, signal
 from stlguide.models.tracing import primitives
-from stlguide.models.tracing.primitives import ELEMENTWISE, along, elementwise, op, select
+from stlguide.models.tracing.logic import minus, op, select
+from stlguide.models.tracing.primitives import ELEMENTWISE, along, elementwise
 from stlguide.runtime.errors import InputError
 
 MOST_OPERATIONS = 300_000
@@ -21,15 +23,26 @@ UNSUPPORTED = "unsupported "
 
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2")
 _COMBINE: dict[str, Callable[[Expr, Expr], Expr]] = {"sum": plus, "prod": times, **ELEMENTWISE}
-_SCATTERS = {"scatter": lambda _, new: new, "scatter-add": plus, "scatter-sub": primitives.minus}
+_SCATTERS = {"scatter": lambda _, new: new, "scatter-add": plus, "scatter-sub": minus}
 _SCATTERS |= {f"scatter-{name}": ELEMENTWISE[name] for name in ("mul", "min", "max")}
+_OVERFLOWING = {"add", "sub", "mul", "neg", "abs", "square", "pow", "integer_pow", "dot_general"}
+_OVERFLOWING |= {"reduce_sum", "reduce_prod", "cumsum", "cumprod", *_SCATTERS}
 # Primitives that only move elements, and which of their operands hold those; the rest are indices.
 _MOVES = dict.fromkeys(["gather", "dynamic_slice"], 1) | {"dynamic_update_slice": 2}
 _MOVES |= dict.fromkeys(["pad", "split", "tile", "stack", "unstack", "rev", "reshape"], 10**6)
+_SAME_ROUNDING = {"add", "sub", "mul", "div", "neg", "select_n", "convert_element_type", *_MOVES}
+_SAME_ROUNDING |= {"broadcast_in_dim", "concatenate", "iota", "slice", "squeeze", "transpose"}
 
 
 def constants(values: Any) -> np.ndarray:
+    if _kind(dtype := getattr(values, "dtype", None) or np.asarray(values).dtype) not in "fiub":
+        return np.full(np.shape(values), signal(f"{UNSUPPORTED}{dtype}"))
     return elementwise(number, np.asarray(values, float))
+
+
+def _kind(dtype: Any) -> str:
+    """NumPy's letter for a type, or "V" for a random key or a float of under 32 bits."""
+    return dtype.kind if isinstance(dtype, np.dtype) and dtype != np.float16 else "V"
 
 
 def _is_constant(array: np.ndarray) -> bool:
@@ -43,6 +56,8 @@ def _numbers(array: np.ndarray, dtype: Any) -> np.ndarray:
 class Interpreter:
     def __init__(self) -> None:
         self._operations = 0
+        self.precision: np.finfo = np.finfo(np.float64)  # the coarsest that signals pass through
+        self.condition = 1.0  # the worst of the constant matrices that are solved with
 
     def run(self, program: Any, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         jaxpr = getattr(program, "jaxpr", program)
@@ -56,7 +71,8 @@ class Interpreter:
             self._count(sum(variable.aval.size for variable in equation.outvars))
             results = self._apply(equation, list(map(read, equation.invars)))
             if results is None:
-                stand_in = signal(UNSUPPORTED + equation.primitive.name)
+                odd = [v.aval.dtype for v in equation.outvars if _kind(v.aval.dtype) not in "fiub"]
+                stand_in = signal(f"{UNSUPPORTED}{odd[0] if odd else equation.primitive.name}")
                 results = [np.full(variable.aval.shape, stand_in) for variable in equation.outvars]
             results = results if isinstance(results, list) else [results]
             for variable, result in zip(equation.outvars, results, strict=True):
@@ -68,21 +84,40 @@ class Interpreter:
         if self._operations > MOST_OPERATIONS:
             raise InputError(f"it takes over {MOST_OPERATIONS:,} operations when written out")
 
+    def _note_precision(self, variables: Sequence[Any]) -> None:
+        if any(variable.aval.dtype == np.float32 for variable in variables):
+            self.precision = np.finfo(np.float32)
+
     def _apply(self, equation: Any, arrays: list[np.ndarray]) -> Any:
-        name, given = equation.primitive.name, equation.params
-        kind = equation.outvars[0].aval.dtype.kind if equation.outvars else "f"
+        """The results of one equation, as the type of number that it gives would hold them."""
+        name = equation.primitive.name
+        if name in _CALLS:
+            return self._call(equation, arrays)
+        dtype: Any = equation.outvars[0].aval.dtype if equation.outvars else np.dtype(float)
+        kind = _kind(dtype)
         if kind not in "fiub" or (name in ("and", "or", "xor", "not") and kind != "b"):
             return _evaluate(equation, arrays) if kind in "iu" else None
+        # JAX rounds its own way, so it computes the constants, unless that can make no difference.
+        inexact = dtype == np.float32 or (kind == "f" and name not in _SAME_ROUNDING)
+        if inexact and (computed := _evaluate(equation, arrays)) is not None:
+            return computed
+        self._note_precision(equation.outvars)
+        result = self._translate(equation, arrays, kind)
+        if result is not None and name in _OVERFLOWING and kind in "iu" and dtype != np.int64:
+            wrap = partial(primitives.wrapped, limits=np.iinfo(dtype))
+            return elementwise(wrap, np.asarray(result, object))
+        return result
+
+    def _translate(self, equation: Any, arrays: list[np.ndarray], kind: str) -> Any:
+        name, given = equation.primitive.name, equation.params
         if name in ELEMENTWISE:
             result = elementwise(ELEMENTWISE[name], *arrays)
             whole = name == "div" and kind != "f"
             return elementwise(primitives.truncate, result) if whole else result
-        if name in _CALLS:
-            return self._call(given, arrays)
         if name in _MOVES:
-            return _move(equation, arrays)
+            return self._gather(equation, *arrays) if name == "gather" else _move(equation, arrays)
         if name in _SCATTERS:
-            return _scatter(equation, *arrays)
+            return _scatter(equation, self._update(equation), *arrays)
         match name:
             case "cond":
                 cases = [self.run(branch, arrays[1:]) for branch in given["branches"]]
@@ -96,18 +131,48 @@ class Interpreter:
             case "dot_general":
                 return self._dot(*arrays, *given["dimension_numbers"])
             case "convert_element_type":
-                return _convert(arrays[0], equation.invars[0].aval.dtype.kind, kind)
+                return _convert(arrays[0], equation.invars[0].aval.dtype, given["new_dtype"])
         shape = equation.outvars[0].aval.shape if equation.outvars else ()
         result = _structural(name, given, shape, arrays)
         return _evaluate(equation, arrays) if result is None else result
 
-    def _call(self, given: dict[str, Any], arrays: list[np.ndarray]) -> Any:
+    def _call(self, equation: Any, arrays: list[np.ndarray]) -> Any:
+        given = equation.params
         # These two have far simpler expressions than their programs, which guard against overflow.
-        if given.get("name") == "hypot" and len(arrays) == 2:
+        if given.get("name") == "hypot" and _is_call_of(jnp.hypot, equation):
             return elementwise(partial(op, "norm"), *arrays)
-        if given.get("name") == "_interp" and len(arrays) == 3:
-            return elementwise(lambda x: primitives.interpolate(x, *arrays[1:]), arrays[0])
+        if (
+            given.get("name") == "_interp"
+            and len(arrays) == 3
+            and _is_call_of(jnp.interp, equation)
+        ):
+            x, knots, values = arrays
+            if _is_constant(knots) and (np.diff(_numbers(knots, float)) > 0).all():
+                self._note_precision(equation.invars)
+                return elementwise(lambda at: primitives.interpolate(at, knots, values), x)
         return self.run(given.get("jaxpr") or given["call_jaxpr"], arrays)
+
+    def _update(self, equation: Any) -> Callable[[Expr, Expr], Expr]:
+        """How a scatter makes an element of the old one and the new."""
+        name, program = equation.primitive.name, equation.params["update_jaxpr"]
+        if name != "scatter" or program is None:
+            return _SCATTERS[name]
+        applied = ClosedJaxpr(program, equation.params["update_consts"])  # from `.at[].apply`
+        return lambda *pair: self.run(applied, [np.array(one, object) for one in pair])[0].item()
+
+    def _gather(self, equation: Any, array: np.ndarray, indices: np.ndarray) -> Any:
+        """At indices that depend on the signals: every entry, and a selection among them."""
+        if _is_constant(indices):
+            return _move(equation, [array, indices])
+        layout = equation.params["dimension_numbers"]
+        if len(layout.start_index_map) != 1:
+            return None
+        tries = range(-1, array.shape[layout.start_index_map[0]] + 1)  # and beyond each end
+        self._count(len(tries) * equation.outvars[0].aval.size)
+        cases = [_move(equation, [array, constants(np.full(indices.shape, i))]) for i in tries]
+        index = np.expand_dims(indices[..., 0], layout.offset_dims)
+        cases = [case[0].reshape(equation.outvars[0].aval.shape) for case in cases]
+        return elementwise(lambda i, *entries: select(plus(i, ONE), *entries), index, *cases)
 
     def _scan(self, equation: Any, arrays: list[np.ndarray]) -> list[np.ndarray]:
         def unsliced(outside: Any, inside: Any) -> int:
@@ -144,7 +209,10 @@ class Interpreter:
         right, multiply = arrays[-1], partial(self.run, given["jaxprs"].matvec)
         units = constants(np.eye(right.size)).reshape(-1, *right.shape)
         columns = [multiply([*arrays[: lengths.matvec], unit])[0].ravel() for unit in units]
-        return primitives.solve(np.column_stack(columns), right.reshape(-1, 1))
+        matrix = np.column_stack(columns)
+        if _is_constant(matrix) and np.isfinite(entries := _numbers(matrix, float)).all():
+            self.condition = max(self.condition, float(np.linalg.cond(entries)))
+        return primitives.solve(matrix, right.reshape(-1, 1))
 
     def _dot(self, a: np.ndarray, b: np.ndarray, summed: Any, batched: Any) -> np.ndarray:
         def arranged(array: np.ndarray, side: int) -> np.ndarray:
@@ -159,6 +227,17 @@ class Interpreter:
         left, right = arranged(a, 0)[..., None], arranged(b, 1)[..., None, :]
         self._count(left.size * right.shape[-1])
         return along(primitives.total, elementwise(times, left, right), [0])
+
+
+def _is_call_of(function: Callable[..., Any], equation: Any) -> bool:
+    """Whether the program is that of `function` with its default options. A name proves nothing."""
+    types = (atom.aval for atom in equation.invars)
+    operands = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types]
+    try:
+        call = jax.make_jaxpr(function)(*operands).eqns[-1]
+    except (TypeError, ValueError):
+        return False
+    return str(call.params.get("jaxpr")) == str(equation.params["jaxpr"])
 
 
 def _structural(name: str, given: Any, shape: tuple[int, ...], arrays: list[np.ndarray]) -> Any:
@@ -212,10 +291,13 @@ def _structural(name: str, given: Any, shape: tuple[int, ...], arrays: list[np.n
     return None
 
 
-def _convert(array: np.ndarray, old: str, new: str) -> np.ndarray:
-    if new == "b" and old != "b":
+def _convert(array: np.ndarray, old: np.dtype, new: np.dtype) -> np.ndarray:
+    if new.kind == "b" and old.kind != "b":
         return elementwise(ELEMENTWISE["ne"], array, constants(0))
-    return elementwise(primitives.truncate, array) if old == "f" and new != "f" else array
+    if new.kind == "f" or np.can_cast(old, new):
+        return array
+    rule = primitives.saturated if old.kind == "f" else primitives.wrapped
+    return elementwise(partial(rule, limits=np.iinfo(new)), array)
 
 
 def _bind(equation: Any, operands: Sequence[np.ndarray], **changes: Any) -> list[np.ndarray]:
@@ -239,8 +321,6 @@ def _move(equation: Any, arrays: list[np.ndarray]) -> Any:
     data, indices = arrays[:count], arrays[count:]
     for place, index in enumerate(indices):
         if not _is_constant(index):
-            if equation.primitive.name == "gather":
-                return None
             # An index that depends on the signals: every choice, and a selection among them.
             others = (indices[:place], indices[place + 1 :])
             tries = range(data[0].shape[place])
@@ -258,7 +338,13 @@ def _move(equation: Any, arrays: list[np.ndarray]) -> Any:
     return [pool[serial.ravel()] for serial in landed]
 
 
-def _scatter(equation: Any, array: np.ndarray, indices: np.ndarray, new: np.ndarray) -> Any:
+def _scatter(
+    equation: Any,
+    update: Callable[[Expr, Expr], Expr],
+    array: np.ndarray,
+    indices: np.ndarray,
+    new: np.ndarray,
+) -> Any:
     """`array.at[indices]`, by the gather that reads the places which the scatter writes."""
     if not _is_constant(indices):
         return None
@@ -275,5 +361,5 @@ def _scatter(equation: Any, array: np.ndarray, indices: np.ndarray, new: np.ndar
     result = array.flatten()
     for place, value in zip(np.asarray(places, int).flat, new.flat, strict=True):
         if place:  # zero for an index out of bounds, which JAX drops
-            result[place - 1] = _SCATTERS[equation.primitive.name](result[place - 1], value)
+            result[place - 1] = update(result[place - 1], value)
     return result

@@ -1,60 +1,40 @@
-"""JAX's arithmetic primitives, on expressions. Truth values are the numbers 0 and 1."""
+"""JAX's arithmetic primitives, on expressions."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 import numpy as np
 
 from stlguide.expr.calculus import ONE, ZERO, plus, times
-from stlguide.expr.tape import fold
-from stlguide.expr.tree import Expr, Operand, as_expr, number
-
-
-def op(name: str, *operands: Operand) -> Expr:
-    return fold(name, tuple(map(as_expr, operands)))
-
-
-def minus(a: Expr, b: Expr) -> Expr:
-    return a if b is ZERO else op("-", a, b)
-
-
-def where(test: Expr, then: Operand, otherwise: Operand) -> Expr:
-    """`then` if `test` >= 0, else `otherwise`."""
-    if test.op == "number" or then is otherwise:
-        return as_expr(then if test.value >= 0 else otherwise)
-    return op("where", test, then, otherwise)
-
-
-def select(index: Expr, *cases: Expr) -> Expr:
-    """The case at `index`, or the nearest one. A binary search, so a long table stays shallow."""
-    if index.op == "where" and all(branch.op == "number" for branch in index.args[1:]):
-        return where(index.args[0], *(select(branch, *cases) for branch in index.args[1:]))
-
-    def among(low: int, high: int) -> Expr:
-        if high - low == 1:
-            return cases[low]
-        middle = (low + high) // 2
-        if index.op == "number":
-            return among(middle, high) if index.value >= middle else among(low, middle)
-        return where(op("-", index, middle - 0.5), among(middle, high), among(low, middle))
-
-    return among(0, len(cases))
-
-
-def negation(truth: Expr) -> Expr:
-    return select(truth, ONE, ZERO) if truth.op in ("where", "number") else op("-", 1, truth)
+from stlguide.expr.tree import Expr, number
+from stlguide.models.tracing.logic import (
+    always_finite,
+    at_least,
+    equal,
+    is_finite,
+    is_nan,
+    less,
+    minus,
+    negation,
+    op,
+    select,
+    where,
+)
 
 
 def truncate(a: Expr) -> Expr:
     return where(a, op("floor", a), op("neg", op("floor", op("neg", a))))
 
 
-def equal(a: Expr, b: Expr) -> Expr:
-    # JAX's own functions test for NaN and infinity, which a run that counts never holds.
-    if a is b or math.isinf(a.value) or math.isinf(b.value):
-        return number(a is b)
-    return where(op("neg", op("abs", minus(a, b))), 1, 0)
+def saturated(a: Expr, limits: np.iinfo) -> Expr:
+    """A float as an integer: the nearest one that the type holds, and 0 for NaN."""
+    return select(is_nan(a), op("min", op("max", truncate(a), limits.min), limits.max), ZERO)
+
+
+def wrapped(a: Expr, limits: np.iinfo) -> Expr:
+    """An integer as the type holds it after an overflow."""
+    span = 2.0**limits.bits
+    return minus(a, op("*", span, op("floor", op("/", minus(a, number(limits.min)), span))))
 
 
 def integer_power(a: Expr, exponent: int) -> Expr:
@@ -69,6 +49,10 @@ def nearest_integer(a: Expr, ties_to_even: bool) -> Expr:
     return select(tie, up, op("*", 2, op("floor", op("/", up, 2))))
 
 
+def _or_nan(a: Expr, result: Expr) -> Expr:
+    return select(is_nan(a), result, a)
+
+
 def _other_leg(a: Expr) -> Expr:
     return op("sqrt", minus(ONE, times(a, a)))
 
@@ -77,17 +61,17 @@ _SAME_NAME = ("neg", "abs", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "
 ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     **{name: partial(op, name) for name in (*_SAME_NAME, "min", "max")},
     **dict.fromkeys(["add", "add_any"], plus),
-    **dict.fromkeys(["lt", "lt_to"], lambda a, b: where(minus(a, b), 0, 1)),
-    **dict.fromkeys(["le", "le_to"], lambda a, b: where(minus(b, a), 1, 0)),
-    "gt": lambda a, b: where(minus(b, a), 0, 1),
-    "ge": lambda a, b: where(minus(a, b), 1, 0),
+    **dict.fromkeys(["lt", "lt_to"], less),
+    **dict.fromkeys(["le", "le_to"], lambda a, b: at_least(b, a)),
+    "gt": lambda a, b: less(b, a),
+    "ge": at_least,
     "eq": equal,
     "ne": lambda a, b: negation(equal(a, b)),
     "and": lambda a, b: b if a is ONE else a if b is ONE else op("min", a, b),
     "or": lambda a, b: b if a is ZERO else a if b is ZERO else op("max", a, b),
     "xor": lambda a, b: op("abs", minus(a, b)),
     "not": negation,
-    "is_finite": lambda a: number(math.isfinite(a.value)),
+    "is_finite": is_finite,
     "select_n": select,
     "sub": minus,
     "mul": times,
@@ -97,7 +81,7 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     "square": lambda a: times(a, a),
     "rsqrt": lambda a: op("/", 1, op("sqrt", a)),
     "cbrt": lambda a: times(where(a, 1, -1), op("^", op("abs", a), 1 / 3)),
-    "sign": lambda a: where(a, where(op("neg", a), 0, 1), -1),
+    "sign": lambda a: _or_nan(a, where(a, where(op("neg", a), 0, 1), -1)),
     "ceil": lambda a: op("neg", op("floor", op("neg", a))),
     "clamp": lambda low, a, high: op("min", op("max", a, low), high),
     "exp2": lambda a: op("^", 2, a),
@@ -134,17 +118,24 @@ def total(*terms: Expr) -> Expr:
 def position_of_largest(*values: Expr) -> Expr:
     best, position = values[0], ZERO
     for index, value in enumerate(values[1:], 1):
-        best, position = op("max", best, value), where(minus(best, value), position, index)
+        if always_finite(best) and always_finite(value):
+            position = where(minus(best, value), position, index)
+        else:  # the first NaN wins
+            position = select(
+                op("max", at_least(best, value), is_nan(best)), number(index), position
+            )
+        best = op("max", best, value)
     return position
 
 
 def interpolate(x: Expr, knots: np.ndarray, values: np.ndarray) -> Expr:
+    """Linear between increasing `knots`, and level beyond them."""
     result = values[0]
     for i in range(len(knots) - 1):
         slope = op("/", minus(values[i + 1], values[i]), minus(knots[i + 1], knots[i]))
         past = minus(x, knots[i])
         result = where(past, plus(values[i], times(slope, past)), result)
-    return where(minus(x, knots[-1]), values[-1], result)
+    return _or_nan(x, where(minus(x, knots[-1]), values[-1], result))
 
 
 def solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
