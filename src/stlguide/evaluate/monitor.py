@@ -6,7 +6,7 @@ from typing import Any
 
 from stlguide.evaluate.tasks import Task, by_name, problem_of, read_task
 from stlguide.expr.tree import TIME
-from stlguide.runtime.entries import as_number, described
+from stlguide.runtime.entries import as_number, check_type, described
 from stlguide.runtime.errors import InputError, located, unknown
 from stlguide.stl.robustness import plain
 from stlguide.stl.streaming import stage_for
@@ -48,6 +48,8 @@ class Monitor:
             if not hasattr(sample, "keys"):
                 raise InputError(f"expected values by name, not {described(sample)}")
             values = {name: _value(sample, name) for name in self._names}
+            if t is not None:
+                check_type("t", t, float)
             time = self._time(sample) if t is None else as_number(t)
             if time <= self._latest:
                 raise InputError(f"time must increase, but {time!r} follows {self._latest!r}")

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.evaluate.tasks import Task, by_name, problem_of, read_task
+from stlguide.evaluate.tasks import Task, as_numbers, by_name, problem_of, read_task
 from stlguide.expr.tree import TIME
-from stlguide.runtime.entries import as_number, as_table
+from stlguide.runtime.entries import as_number, as_table, check_type
 from stlguide.runtime.errors import InputError, located, unknown
 from stlguide.stl.folds import Array, namespace
 from stlguide.stl.smooth import SmoothRobustness
@@ -32,8 +32,13 @@ def smooth_robustness(
     Each minimum or maximum of n values is off by at most log(n) / `sharpness`, and `math.inf`
     gives the exact value. The sign is no verdict: use `check` for that.
     """
+    problem = problem_of(task)
+    check_type("sharpness", sharpness, float)
     with located("signals"):
         signals = as_table(by_name(task, signals))
+        for name in signals:
+            check_type("each name", name, str)
+        signals = {name: as_numbers(name, values) for name, values in signals.items()}
     formula, names = read_task(task, definitions, tuple(signals))
     xp = namespace(*signals.values())
     if missing := [name for name in names if name not in (*signals, TIME)]:
@@ -48,7 +53,7 @@ def smooth_robustness(
         raise InputError(f"the signals need samples on a common last axis, but are {shapes}")
     if isinstance(sharpness, int | float) and not sharpness > 0:
         raise InputError(f"sharpness must be positive, not {sharpness}")
-    if dt is None and (problem := problem_of(task)):
+    if dt is None and problem:
         dt = problem.dt
     arrays = {name: xp.broadcast_to(v, (*v.shape[:-1], shape[-1])) for name, v in arrays.items()}
     return SmoothRobustness(arrays, _timeline(time, dt, shape[-1]), sharpness).lower(formula)
@@ -57,7 +62,8 @@ def smooth_robustness(
 def _timeline(time: Any, dt: float | None, size: int) -> Timeline:
     if time is None and dt is None:
         raise InputError("give dt= or time=, since intervals are times; dt=1 counts samples")
-    stamps = np.arange(size) * as_number(dt) if time is None else np.asarray(time)
-    if stamps.shape != (size,) or not (np.diff(stamps) > 0).all():
+    with located("dt" if time is None else "time"):
+        stamps = np.arange(size) * as_number(dt) if time is None else np.asarray(time)
+    if stamps.shape != (size,) or stamps.dtype.kind in "OSU" or not (np.diff(stamps) > 0).all():
         raise InputError(f"time must be {size} increasing stamps, one for each sample")
     return Timeline(stamps)

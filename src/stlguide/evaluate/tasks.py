@@ -1,14 +1,17 @@
 """A task as the functions that judge traces take it: text, a formula, or a problem."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from functools import lru_cache
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stlguide.expr.tree import names
+from stlguide.runtime.entries import check_type, described
 from stlguide.runtime.errors import InputError, located
-from stlguide.stl.folds import namespace
+from stlguide.stl.folds import Array, namespace
 from stlguide.stl.tree import Formula, margins
-from stlguide.stl.vocabulary import Definitions, as_formula, scope_of
+from stlguide.stl.vocabulary import Definitions, as_definitions, as_formula, scope_of
 
 if TYPE_CHECKING:
     from stlguide.problem.problem import Problem
@@ -21,7 +24,8 @@ def problem_of(task: Task) -> "Problem | None":
         return None
     from stlguide.problem.problem import Problem  # late, so that checking a formula does not wait
 
-    return task if isinstance(task, Problem) else None
+    check_type("task", task, Problem, "text, a formula or a Problem")
+    return task
 
 
 def read_task(
@@ -31,12 +35,12 @@ def read_task(
 
     The result is cached, so `signals` is a hashable collection of names.
     """
-    problem = problem_of(task)
+    problem, definitions = problem_of(task), as_definitions(definitions)
     if isinstance(task, str) and not definitions:
         return _read_text(task, signals)
     if isinstance(formula := problem.task if problem else task, Formula):
         return _read_formula(_Same(formula))
-    return _read(task, definitions or {}, signals)
+    return _read(task, definitions, signals)
 
 
 def _read(
@@ -78,8 +82,19 @@ def by_name(task: Task, signals: Any) -> Any:
         return signals
     if isinstance(signals, str) or getattr(getattr(signals, "dtype", None), "names", None):
         return signals
-    states, array = problem.system.states, namespace(signals).asarray(signals)
+    states, array = problem.system.states, as_numbers("the states", signals)
     if array.shape[-1:] != (len(states),):
         expected = f"the states ({', '.join(states)}) on the last axis"
         raise InputError(f"expected {expected}, but the shape is {array.shape}")
     return {state: array[..., place] for place, state in enumerate(states)}
+
+
+def as_numbers(name: str, values: Any) -> Array:
+    """An array of NumPy's, or of JAX's if it is one."""
+    with suppress(ValueError):  # rows of different lengths
+        array = namespace(values).asarray(values)
+        if array.dtype.kind not in "OSUcmM":
+            return array
+        if array.dtype.kind == "O" and all(isinstance(value, Real) for value in array.flat):
+            return array.astype(float)
+    raise InputError(f"{name} must be an array of numbers, not {described(values)}")

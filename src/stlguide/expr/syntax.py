@@ -26,7 +26,10 @@ from stlguide.expr.notation import (
     show_name,
     show_number,
 )
+from stlguide.runtime.entries import check_type
 from stlguide.runtime.errors import InputError
+
+_A_FORMULA = "a formula, such as x >= 0 or x.equals(1)"
 
 
 class Expr(Printable):
@@ -125,6 +128,7 @@ class Expr(Printable):
 
     def equals(self, other: Operand) -> Comparison:
         """The formula `self == other`. Python's `==` tells whether two expressions are the same."""
+        check_operand("other", other)
         return Comparison(self, "==", as_expr(other))
 
 
@@ -137,7 +141,12 @@ def number(value: float) -> Expr:
 
 def signal(name: str) -> Expr:
     """The state, input or column called `name`."""
+    check_type("name", name, str)
     return Expr("name", name=name)
+
+
+def check_operand(name: str, value: Any) -> None:
+    check_type(name, value, Expr | float | bool, "a number or an expression")
 
 
 def as_expr(operand: Operand) -> Expr:
@@ -191,6 +200,8 @@ class Window:
     high: float = math.inf
 
     def __post_init__(self) -> None:
+        check_type("low", self.low, float)
+        check_type("high", self.high, float)
         shown = f"[{self.low:g}, {self.high:g}]"
         if not 0 <= self.low < math.inf:
             raise InputError(f"the interval {shown} must start at a finite time, 0 or later")
@@ -225,7 +236,8 @@ class Formula(Printable):
         return show(self)
 
     def implies(self, other: Formula) -> Formula:
-        return Implies(self, _checked(other))
+        check_type("other", other, Formula, _A_FORMULA)
+        return Implies(self, other)
 
     def always(self, low: float = 0.0, high: float = math.inf) -> Formula:
         return Always(self, Window(low, high))
@@ -236,10 +248,13 @@ class Formula(Printable):
     def until(
         self, other: Formula, low: float = 0.0, high: float = math.inf, *, inclusive: bool = True
     ) -> Formula:
-        return Until(self, _checked(other), Window(low, high), inclusive)
+        check_type("other", other, Formula, _A_FORMULA)
+        check_type("inclusive", inclusive, bool)
+        return Until(self, other, Window(low, high), inclusive)
 
     def named(self, name: str) -> Formula:
         """The same formula, called `name` in messages and pictures."""
+        check_type("name", name, str)
         return Named(self, name)
 
 

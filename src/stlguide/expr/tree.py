@@ -11,6 +11,7 @@ from stlguide.expr.syntax import (
     Operand,
     apply,
     as_expr,
+    check_operand,
     from_rows,
     nodes,
     number,

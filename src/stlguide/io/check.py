@@ -9,11 +9,12 @@ import numpy as np
 
 from stlguide.evaluate.tasks import Task, by_name, problem_of, read_task
 from stlguide.io.logs.trace import Source, Trace
-from stlguide.runtime.errors import InputError
+from stlguide.runtime.entries import check_type
+from stlguide.runtime.errors import InputError, located
 from stlguide.stl.robustness import Verdict, evaluate
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Formula
-from stlguide.stl.vocabulary import Definitions
+from stlguide.stl.vocabulary import Definitions, as_definitions
 
 if TYPE_CHECKING:
     from stlguide.problem.problem import Problem
@@ -122,16 +123,21 @@ def check(
     `time_scale` converts it to the unit of the task's intervals. A gap in the data that the task
     reads raises `InputError`.
     """
-    problem = problem_of(task)
+    problem, definitions = problem_of(task), as_definitions(definitions)
+    for name, value in (("dt", dt), ("time_scale", time_scale)):
+        if value is not None:
+            check_type(name, value, float)
     if hasattr(trace, "policy") and hasattr(trace, "problem"):  # a Solution
         from stlguide.evaluate.judge import signals_of
 
-        definitions = {**trace.problem.definitions, **(definitions or {})}
+        definitions = {**trace.problem.definitions, **definitions}
         trace = signals_of(trace.problem, trace.states, trace.inputs)
     if problem and dt is None:
         dt = problem.dt
 
-    source = Source(by_name(task, trace), time, dt)
+    with located("trace"):
+        trace = by_name(task, trace)
+    source = Source(trace, time, dt)
     formula, names = read_task(task, definitions, source.columns)
     read = source.read(names, time_scale)
     return Check(formula, read, evaluate(formula, read.signals, read.timeline), problem)

@@ -6,7 +6,7 @@ from typing import Any
 
 from stlguide.expr.calculus import ZERO
 from stlguide.expr.tree import Expr
-from stlguide.runtime.entries import as_number, as_table
+from stlguide.runtime.entries import as_number, as_table, check_type
 from stlguide.runtime.errors import InputError, located
 from stlguide.stl.parser import Scope
 from stlguide.stl.tree import Formula
@@ -68,7 +68,9 @@ def read_cost(given: Any, scope: Scope) -> Cost | None:
             terms.append(as_expression(table.get(key, ZERO), scope))
     with located("cost.arrival"):
         places = table.get("arrival", ())
-        for place, weight in places if isinstance(places, tuple) else as_table(places).items():
+        pairs = places if isinstance(places, tuple) else tuple(as_table(places).items())
+        check_type("it", pairs, tuple[tuple[object, object], ...], "a weight for each predicate")
+        for place, weight in pairs:
             if not as_number(weight) >= 0:
                 raise InputError(f"the weight of {place} is negative")
             arrival.append((as_formula(place, scope), float(weight)))

@@ -22,7 +22,7 @@ from stlguide.problem.parts import (
 from stlguide.runtime.entries import as_number, as_table, described
 from stlguide.runtime.errors import InputError, located
 from stlguide.stl.tree import Formula
-from stlguide.stl.vocabulary import Definitions, as_formula, scope_of
+from stlguide.stl.vocabulary import Definitions, as_definitions, as_formula, scope_of
 
 __all__ = ["Cost", "Parameter", "Problem", "Uncertainty", "UserFunnel"]
 
@@ -63,7 +63,7 @@ class Problem:
         uncertainty: Uncertainty | Mapping[str, Any] | None = None,
     ) -> None:
         validation.check_system(system)
-        scope = scope_of((*system.states, *system.inputs), definitions or {})
+        scope = scope_of((*system.states, *system.inputs), as_definitions(definitions))
         fields = vars(self)  # frozen, so attributes cannot be assigned
         numbers = {"horizon": horizon, "dt": dt, "min_robustness": min_robustness}
         for key, value in numbers.items():
@@ -111,7 +111,7 @@ class Problem:
         if isinstance(changes.get("start"), Mapping) and "system" not in changes:
             current = dict(zip(self.system.states, self.start, strict=True))
             changes["start"] = {**current, **changes["start"]}
-        if added := changes.get("definitions"):
+        if added := as_definitions(changes.get("definitions")):
             if clashes := [name for name in added if name in self.definitions]:
                 raise InputError(
                     f"{clashes[0]!r} is already built into the problem; to change it, "
@@ -123,7 +123,9 @@ class Problem:
 
 def check_problem(problem: Any) -> None:
     if not isinstance(problem, Problem):
-        raise InputError(f"expected a Problem, not {type(problem).__name__}; see stlguide.load")
+        raise InputError(
+            f"problem: expected a Problem, not {type(problem).__name__}; see stlguide.load"
+        )
 
 
 def _read_start(start: Any, states: tuple[str, ...]) -> tuple[float, ...]:
@@ -131,7 +133,11 @@ def _read_start(start: Any, states: tuple[str, ...]) -> tuple[float, ...]:
         if isinstance(start, Mapping):
             as_table(start, states, required=states, kind="state")
             start = [start[state] for state in states]
-        if not hasattr(start, "__len__") or len(start) != len(states):
+        if (
+            not hasattr(start, "__len__")
+            or not getattr(start, "ndim", 1)
+            or len(start) != len(states)
+        ):
             raise InputError(f"expected one value for each of {', '.join(states)}")
     values = []
     for state, value in zip(states, start, strict=True):

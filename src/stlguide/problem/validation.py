@@ -12,6 +12,7 @@ from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, names
 from stlguide.models.system import System
 from stlguide.problem.parts import Cost, Uncertainty, UserFunnel
+from stlguide.runtime.entries import check_type
 from stlguide.runtime.errors import InputError, located, unknown
 from stlguide.stl.horizon import horizon_needed
 from stlguide.stl.printing import brief
@@ -22,6 +23,13 @@ from stlguide.stl.tree import Formula, Temporal, margins, subformulas
 MOST_STEPS = 100_000
 MOST_SIGNALS = 1_000
 MOST_VALUES = 5_000_000  # steps times signals
+_SYSTEM_TYPES = {
+    "states": tuple[str, ...],
+    "inputs": tuple[str, ...],
+    "equations": tuple[Expr, ...],
+    "continuous": bool,
+    "limits": tuple[Formula, ...],
+}
 
 
 def check_names(states: Collection[str], inputs: Collection[str]) -> None:
@@ -60,8 +68,15 @@ def check_grid(horizon: float, dt: float, system: System) -> None:
         )
 
 
-@lru_cache(maxsize=64)
 def check_system(system: System) -> None:
+    check_type("system", system, System, "a System, such as stlguide.unicycle()")
+    for name, kind in _SYSTEM_TYPES.items():
+        check_type(f"system.{name}", getattr(system, name), kind)
+    _check_system(system)
+
+
+@lru_cache(maxsize=64)
+def _check_system(system: System) -> None:
     check_names(system.states, system.inputs)
     if len(system.equations) != len(system.states):
         counts = f"{len(system.states)} states but {len(system.equations)} equations"

@@ -11,6 +11,7 @@ from stlguide.report.picture import colour_of
 from stlguide.report.record import Record, record_of
 from stlguide.report.svg import Panel, safe, tag
 from stlguide.runtime.atomic import write_atomically
+from stlguide.runtime.entries import as_path
 from stlguide.stl.printing import brief
 
 FORMAT = 1
@@ -21,6 +22,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inl
 
 def save_report(result: Any, path: str | PathLike[str]) -> None:
     """Write the page for a `Solution` or a `Check`."""
+    as_path("path", path)
     record, here = record_of(result), Path(__file__)
     style, script = (here.with_suffix(end).read_text("utf-8") for end in (".css", ".js"))
     write_atomically(

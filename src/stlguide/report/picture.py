@@ -11,6 +11,7 @@ from stlguide.report import charts, maps
 from stlguide.report.record import Record, record_of
 from stlguide.report.svg import BAD, GOOD, LETTER, MUTED, NEUTRAL, Panel, document, fitted, text
 from stlguide.runtime.atomic import check_writable, write_atomically
+from stlguide.runtime.entries import as_path
 from stlguide.runtime.errors import InputError
 from stlguide.stl.printing import brief
 
@@ -71,7 +72,7 @@ def save_animation(result: Any, path: str | PathLike[str]) -> None:
 
 
 def check_target(path: str | PathLike[str], endings: tuple[str, ...]) -> None:
-    if Path(path).suffix.lower() not in endings:
+    if as_path("path", path).suffix.lower() not in endings:
         raise InputError(f"{path}: the name must end in {' or '.join(endings)}")
     check_writable(path)
 

@@ -13,6 +13,8 @@ from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Progress
+from stlguide.runtime.entries import described
+from stlguide.runtime.errors import InputError
 from stlguide.stl.explain import Explanation, explain
 from stlguide.stl.normal import NormalForm, normalise
 from stlguide.stl.schedule import Reading
@@ -78,13 +80,18 @@ _RECORDS: dict[int, Record] = {}
 def record_of(result: Any) -> Record:
     """Of a `Solution`, or of the `Check` of one trace. Both lie above, so their shapes tell."""
     if id(result) not in _RECORDS:
-        build = _of_solution if hasattr(result, "policy") else _of_check
+        if hasattr(result, "policy") and hasattr(result, "run"):
+            build = _of_solution
+        elif hasattr(type(result), "explanation"):
+            build = _of_check
+        else:
+            raise InputError(f"result must be what solve or check gives, not {described(result)}")
         _RECORDS[id(result)] = build(result)
         weakref.finalize(result, _RECORDS.pop, id(result))
     return _RECORDS[id(result)]
 
 
-def _of_solution(solution: Any) -> Record:
+def _of_solution(solution: Any, /) -> Record:
     problem = solution.problem
     signals = signals_of(problem, solution.states, solution.inputs)
     timeline = Timeline(problem.times)
@@ -127,7 +134,7 @@ def _scheduled(problem: Problem, signals: dict[str, np.ndarray], timeline: Timel
     return dict(zip(labels, np.where(required, margin, -np.inf), strict=True))
 
 
-def _of_check(check: Any) -> Record:
+def _of_check(check: Any, /) -> Record:
     explanation = check.explanation  # first, as it refuses a batch
     lower, upper = f"{check.robustness:.4g}", f"{check.robustness_upper:.4g}"
     times = check.times

@@ -9,11 +9,11 @@ class InputError(ValueError):
     """Something the user gave is wrong. The message names the place and the cause."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """An error for an unknown name, with the nearest known one or else the valid ones."""
     by_lower_case = {other.lower(): other for other in known}
     message = f"unknown {kind} {name!r}"
-    if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
+    if nearest := get_close_matches(str(name).lower(), by_lower_case, n=1):
         return InputError(f"{message}; did you mean {by_lower_case[nearest[0]]!r}?")
     valid = list(by_lower_case.values())
     listed = ", ".join(valid[:12]) + (", ..." if len(valid) > 12 else "")

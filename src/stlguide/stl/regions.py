@@ -5,12 +5,14 @@ less near a corner, so a margin of 0.1 always means a clearance of at least 0.1.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from stlguide.expr.calculus import plus, times
 from stlguide.expr.tape import lower
-from stlguide.expr.tree import Expr, Operand, apply, as_expr, number, signal
+from stlguide.expr.tree import Expr, Operand, apply, as_expr, check_operand, number, signal
+from stlguide.runtime.entries import as_items, check_type
 from stlguide.runtime.errors import InputError
 from stlguide.stl.tree import And, Formula, Or
 
@@ -21,7 +23,8 @@ _ROUNDING = 1e-9
 
 def ball(coords: Sequence[Coordinate], centre: Sequence[Operand], radius: Operand) -> Formula:
     """Within `radius` of `centre`, in any number of dimensions. Both may change with time."""
-    point = _point(coords, centre=centre)
+    point, centre = _points(coords, centre=centre)
+    check_operand("radius", radius)
     if (size := _constant(radius)) is not None and not size > 0:
         raise InputError(f"the radius of a ball must be positive, not {size:g}")
     return apply("norm", *(x - c for x, c in zip(point, centre, strict=True))) <= radius
@@ -30,7 +33,7 @@ def ball(coords: Sequence[Coordinate], centre: Sequence[Operand], radius: Operan
 def box(coords: Sequence[Coordinate], low: Sequence[Operand], high: Sequence[Operand]) -> Formula:
     """Between the corners `low` and `high`, in any number of dimensions."""
     sides: list[Formula] = []
-    for x, least, most in zip(_point(coords, low=low, high=high), low, high, strict=True):
+    for x, least, most in zip(*_points(coords, low=low, high=high), strict=True):
         if (width := _constant(most - least)) is not None and not width >= 0:
             raise InputError(f"the box is reversed along {x}: from {least} to {most}")
         sides += [as_expr(least) <= x, x <= most]
@@ -43,7 +46,7 @@ def polygon(x: Coordinate, y: Coordinate, vertices: Sequence[Sequence[Operand]])
     Each edge gives one half-plane, used once. Unlike a union of convex parts, such a formula has
     no seams inside the polygon along which its robustness would fall to zero.
     """
-    across, up = _point([x, y])
+    across, up = _coordinate("x", x), _coordinate("y", y)
     corners = _corners(vertices)
     edges = np.roll(corners, -1) - corners
     half_planes: list[Formula] = []
@@ -65,13 +68,27 @@ def polygon(x: Coordinate, y: Coordinate, vertices: Sequence[Sequence[Operand]])
     return _joined(And, left_of(ring[:cut]), left_of(ring[cut:]))
 
 
-def _point(coords: Sequence[Coordinate], **others: Sequence[Operand]) -> list[Expr]:
-    if not len(coords):
+def _points(coords: Sequence[Coordinate], **others: Sequence[Operand]) -> list[list[Any]]:
+    """The coordinates, then each of the `others`, all of one length."""
+    coords = list(coords) if isinstance(coords, str) else coords  # "xy" names x and y
+    point = [_coordinate("each entry of coords", x) for x in as_items("coords", coords, object)]
+    if not point:
         raise InputError("a region needs at least one coordinate")
-    for name, values in others.items():
-        if len(values) != len(coords):
-            raise InputError(f"{len(coords)} coordinates, but {name} has {len(values)} values")
-    return [signal(x) if isinstance(x, str) else as_expr(x) for x in coords]
+    points: list[list[Any]] = [point]
+    for name, given in others.items():
+        points.append(values := _operands(name, given))
+        if len(values) != len(point):
+            raise InputError(f"{len(point)} coordinates, but {name} has {len(values)} values")
+    return points
+
+
+def _coordinate(name: str, x: Coordinate) -> Expr:
+    check_type(name, x, Expr | str | float, "an expression or the name of a signal")
+    return signal(x) if isinstance(x, str) else as_expr(x)
+
+
+def _operands(name: str, given: Any) -> list[Operand]:
+    return as_items(name, given, Expr | float, "a number or an expression")
 
 
 def _constant(operand: Operand) -> float | None:
@@ -87,6 +104,9 @@ def _joined(kind: type[And | Or], *parts: Formula) -> Formula:
 
 def _corners(vertices: Sequence[Sequence[Operand]]) -> np.ndarray:
     """The vertices as complex numbers, anticlockwise, without repeated or straight ones."""
+    vertices = [
+        _operands("each of the vertices", one) for one in as_items("vertices", vertices, object)
+    ]
     if len(vertices) > MOST_VERTICES:
         raise InputError(f"a polygon has at most {MOST_VERTICES} vertices, not {len(vertices)}")
     if any(len(vertex) != 2 for vertex in vertices):

@@ -8,7 +8,7 @@ from typing import Any
 
 from stlguide.expr.notation import CONSTANT_WORDS
 from stlguide.expr.tree import TIME, Expr, number
-from stlguide.runtime.entries import as_number, as_table, described
+from stlguide.runtime.entries import as_number, as_table, check_type, described
 from stlguide.runtime.errors import InputError, located
 from stlguide.stl import regions
 from stlguide.stl.parser import Scope, Value
@@ -20,7 +20,16 @@ Definitions = Mapping[str, Value | str | float]
 
 def parse(text: str, definitions: Definitions | None = None) -> Formula:
     """The formula that `text` spells. Any name that is not defined is a signal."""
-    return as_formula(text, scope_of((), definitions or {}, strict=False))
+    check_type("text", text, str | Formula, "the text of a formula")
+    return as_formula(text, scope_of((), as_definitions(definitions), strict=False))
+
+
+def as_definitions(given: Any) -> Definitions:
+    """The argument `definitions`, where None is none."""
+    check_type("definitions", given, Mapping | None, "a dictionary")
+    for name in given or ():
+        check_type("each name in definitions", name, str)
+    return given or {}
 
 
 def scope_of(

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from stlguide.control.network import Design
-from stlguide.runtime.errors import InputError, unknown
+from stlguide.runtime.entries import as_choice, check_fields
+from stlguide.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Recipe:
     tuning_steps: int = 800  # of descent through the guide's own rollouts
 
     def __post_init__(self) -> None:
-        if self.optimiser not in ("adam", "sgdr"):
-            raise unknown("optimiser", self.optimiser, ("adam", "sgdr"))
+        check_fields(self)
+        as_choice("optimiser", self.optimiser, ("adam", "sgdr"))
         if min(self.routes, self.examples, self.batch) < 1:
             raise InputError("a recipe needs at least one route, example and point in a batch")
 
@@ -59,8 +60,4 @@ NAMED = {
 
 
 def recipe_called(name: str | Recipe) -> Recipe:
-    if isinstance(name, Recipe):
-        return name
-    if name not in NAMED:
-        raise unknown("recipe", name, NAMED)
-    return NAMED[name]
+    return name if isinstance(name, Recipe) else NAMED[as_choice("recipe", name, NAMED)]

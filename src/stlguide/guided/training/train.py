@@ -23,9 +23,10 @@ from stlguide.guided.training.gradient import GradientDescent
 from stlguide.guided.training.imitation import dataset, imitation
 from stlguide.guided.training.recipe import Recipe, recipe_called
 from stlguide.guided.training.tuning import every_route, tuning
-from stlguide.problem.problem import Problem
+from stlguide.problem.problem import Problem, check_problem
 from stlguide.runtime.atomic import check_writable
-from stlguide.runtime.errors import InputError
+from stlguide.runtime.entries import as_items, as_path, as_seed, as_table, check_type
+from stlguide.runtime.errors import InputError, located
 from stlguide.runtime.executors import run_jobs
 
 # Told the share of the work that is done, and what is being done.
@@ -51,16 +52,19 @@ def train(
     the work is kept in `out` + ".partial", and the same call goes on from there.
     """
     began, recipe = time.perf_counter(), recipe_called(recipe)
-    if not 0 <= seed < 2**63:
-        raise InputError(f"the seed must be a whole number from 0 up, not {seed}")
-    spans = tuple((name, (float(low), float(high))) for name, (low, high) in (ranges or {}).items())
+    check_problem(problem)
+    if (seed := as_seed(seed)) >= 2**63:
+        raise InputError(f"the seed must be below 2^63, not {seed}")
+    check_type("executor", executor, Executor | None, "an executor, as from open_executor")
+    check_type("watcher", watcher, Callable, "a function")
+    spans = _spans({} if ranges is None else ranges)
     syllabus = Syllabus(problem, tuple(sorted(spans)), recipe, seed)
     distribution = examples.distribution_of(syllabus)
     if distribution.steps > _MOST_STEPS:
         raise InputError(f"training takes at most {_MOST_STEPS} steps, not {distribution.steps}")
     jobs = examples.jobs_for(syllabus)
     if out is not None:
-        check_writable(out)
+        check_writable(as_path("out", out))
     checkpoint = Checkpoint(
         None if out is None else f"{out}.partial", _identity(syllabus, distribution)
     )
@@ -95,6 +99,17 @@ def train(
         guide.save(out)
     checkpoint.discard()
     return guide
+
+
+def _spans(ranges: Ranges) -> list[tuple[str, tuple[float, float]]]:
+    spans = []
+    with located("ranges"):
+        for name, given in as_table(ranges).items():
+            check_type("each name", name, str)
+            if len(ends := as_items(name, given, float)) != 2:
+                raise InputError(f"{name} must be (lowest, highest), not {given}")
+            spans.append((name, (float(ends[0]), float(ends[1]))))
+    return spans
 
 
 def _examples(

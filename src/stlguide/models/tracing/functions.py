@@ -14,6 +14,7 @@ from stlguide.expr.tree import TIME, Expr
 from stlguide.models.library import with_limits
 from stlguide.models.system import System
 from stlguide.models.tracing.logic import as_formula
+from stlguide.runtime.entries import as_items, check_type
 from stlguide.runtime.errors import InputError, located
 from stlguide.stl.tree import Formula
 
@@ -29,7 +30,8 @@ def dynamics(
     limits: Iterable[Formula | str] = (),
 ) -> System:
     """The system whose dx/dt, or next x unless `continuous`, is `function(x, u)` or `(x, u, t)`."""
-    states, inputs = (n.split() if isinstance(n, str) else n for n in (states, inputs))
+    states, inputs = _names("states", states), _names("inputs", inputs)
+    check_type("continuous", continuous, bool)
     arguments = (states, inputs, TIME)[: max(2, len(_parameters(function)))]
     equations, _ = _trace(function, arguments)
     if equations.size != len(states):
@@ -59,11 +61,16 @@ def predicate(function: Callable[..., Any], *arguments: Argument) -> Formula:
     return formula.named(_name(function)) if _name(function).isidentifier() else formula
 
 
+def _names(name: str, given: Sequence[str]) -> list[str]:
+    return given.split() if isinstance(given, str) else as_items(name, given, str)
+
+
 def _name(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", "the function")
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:
+    check_type("function", function, Callable, "a function")
     parameters = inspect.signature(function).parameters.values()
     return [
         p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
@@ -71,7 +78,10 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def _scalar(function: Callable[..., Any], arguments: Sequence[Argument]) -> tuple[Expr, bool]:
-    values, is_truth = _trace(function, arguments or _parameters(function))
+    parameters = _parameters(function)
+    for name in (name for argument in arguments for name in np.array(argument, object).flat):
+        check_type("each of the arguments", name, str, "the name of a signal, or a list of names")
+    values, is_truth = _trace(function, arguments or parameters)
     if values.size != 1:
         raise InputError(f"{_name(function)} must give one number, not {values.size}")
     return values[0], is_truth
