@@ -15,6 +15,7 @@ from stlguide.expr.tape import Tape
 from stlguide.expr.tree import Expr
 from stlguide.problem.problem import Problem, check_problem
 from stlguide.runtime.atomic import write_atomically
+from stlguide.runtime.entries import as_path, check_type, described
 from stlguide.runtime.errors import InputError
 
 # A time this many steps from a sample counts as that sample.
@@ -75,7 +76,11 @@ class Controller(ABC):
 
     def __call__(self, x: ArrayLike, t: float) -> np.ndarray:
         """Inputs for one state (n,) or a batch (..., n). Past the horizon the last step holds."""
-        signature, x = self.signature, np.asarray(x, float)
+        check_type("t", t, float)
+        try:
+            signature, x = self.signature, np.asarray(x, float)
+        except (TypeError, ValueError):
+            raise InputError(f"x must be an array of numbers, not {described(x)}") from None
         if x.shape[-1:] != (len(signature.states),):
             listed = ", ".join(signature.states)
             raise InputError(f"the controller reads the states {listed}, but x has shape {x.shape}")
@@ -93,7 +98,7 @@ class Controller(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the file that `stlguide.load_controller` reads."""
-        write_atomically(path, encode(self.stored()))
+        write_atomically(as_path("path", path), encode(self.stored()))
 
     def stored(self) -> Contents:
         """Everything that the file holds."""

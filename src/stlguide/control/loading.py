@@ -6,6 +6,7 @@ from pathlib import Path
 
 from stlguide.control.controller import Controller, Signature
 from stlguide.control.storage import Contents, read
+from stlguide.runtime.entries import as_path
 from stlguide.runtime.errors import InputError, located, unknown
 
 # Each kind's class, in the module that has the kind's name.
@@ -14,6 +15,7 @@ _CLASSES = {"tracking": "TrackingController", "guided": "GuidedController"}
 
 def load_controller(path: str | PathLike[str]) -> Controller:
     """The controller that `controller.save` or `stlguide solve` wrote. Imports no JAX."""
+    as_path("path", path)
     with located(str(path)):
         try:
             return restore(read(Path(path)))

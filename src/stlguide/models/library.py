@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from stlguide.expr.tree import Expr, apply, signal
 from stlguide.models.system import System
+from stlguide.runtime.entries import as_items, check_type
 from stlguide.runtime.errors import InputError, located
 from stlguide.stl.tree import Formula
 from stlguide.stl.vocabulary import scope_of
@@ -19,7 +20,7 @@ def single_integrator(
     axes = _axes(dimensions)
     inputs = tuple(f"u{axis}" for axis in axes)
     system = System(axes, inputs, _signals(inputs))
-    return with_limits(system, _at_most(inputs, max_speed), limits)
+    return with_limits(system, _at_most(inputs, max_speed=max_speed), limits)
 
 
 def double_integrator(
@@ -33,7 +34,8 @@ def double_integrator(
     axes = _axes(dimensions)
     speeds, inputs = (tuple(letter + axis for axis in axes) for letter in "va")
     system = System(axes + speeds, inputs, _signals(speeds + inputs))
-    own = _at_most(inputs, max_acceleration) + _at_most(speeds, max_speed)
+    own = _at_most(inputs, max_acceleration=max_acceleration)
+    own += _at_most(speeds, max_speed=max_speed)
     return with_limits(system, own, limits)
 
 
@@ -43,19 +45,21 @@ def unicycle(
     """States x, y, heading; inputs v, the speed forwards or backwards, and w, the turn rate."""
     v, w, heading = _signals(("v", "w", "heading"))
     rates = (v * apply("cos", heading), v * apply("sin", heading), w)
-    own = _at_most(("v",), max_speed) + _at_most(("w",), max_turn_rate)
+    own = _at_most(("v",), max_speed=max_speed) + _at_most(("w",), max_turn_rate=max_turn_rate)
     return with_limits(System(("x", "y", "heading"), ("v", "w"), rates), own, limits)
 
 
 def with_limits(system: System, *groups: Limits) -> System:
     scope = scope_of(system.signals, {})
+    lists = ([group] if isinstance(group, str | Formula) else group for group in groups)
+    listed = [one for group in lists for one in as_items("limits", group, str | Formula)]
     with located("limits"):
-        listed = [one for g in groups for one in ([g] if isinstance(g, str | Formula) else g)]
         more = [scope.formula(limit) if isinstance(limit, str) else limit for limit in listed]
     return replace(system, limits=(*system.limits, *more))
 
 
 def _axes(dimensions: int) -> tuple[str, ...]:
+    check_type("dimensions", dimensions, int)
     if dimensions not in (1, 2, 3):
         raise InputError(f"dimensions must be 1, 2 or 3, not {dimensions!r}")
     return ("x", "y", "z")[:dimensions]
@@ -65,10 +69,12 @@ def _signals(names: tuple[str, ...]) -> tuple[Expr, ...]:
     return tuple(map(signal, names))
 
 
-def _at_most(names: tuple[str, ...], bound: float | None) -> list[Formula]:
+def _at_most(names: tuple[str, ...], **argument: float | None) -> list[Formula]:
     """A limit on the Euclidean length of these signals, if there is a bound."""
+    ((name, bound),) = argument.items()
     if bound is None:
         return []
+    check_type(name, bound, float)
     if not bound > 0:
         raise InputError(f"the limit on {', '.join(names)} must be positive, not {bound!r}")
     return [apply("norm" if len(names) > 1 else "abs", *_signals(names)) <= bound]

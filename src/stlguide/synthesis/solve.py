@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from stlguide.problem.problem import Problem, check_problem
 from stlguide.runtime.budget import Observer
-from stlguide.runtime.errors import InputError, unknown
+from stlguide.runtime.entries import as_choice, check_type
+from stlguide.runtime.errors import InputError
 from stlguide.synthesis.driver import Method, drive
 from stlguide.synthesis.search import Search
 from stlguide.synthesis.solution import Solution
@@ -50,8 +51,8 @@ def solve(
     learning = {name: value for name, value in options.items() if value is not None}
     method = ("pi2" if learning else "auto") if method is None else method
     check_problem(problem)
-    if method not in METHODS:
-        raise unknown("method", str(method), METHODS)
+    as_choice("method", method, METHODS)
+    check_type("journal", journal, str | PathLike | None, "a path")
     if learning and (method != "pi2" or plant is not None):
         raise InputError(
             f"{next(iter(learning))} belongs to the method pi2 on a model, with no plant"

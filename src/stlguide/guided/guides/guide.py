@@ -16,6 +16,7 @@ from stlguide.guided.funnels.table import PredicateTable
 from stlguide.guided.guides.law import Blueprint
 from stlguide.models.system import System
 from stlguide.runtime.atomic import write_atomically
+from stlguide.runtime.entries import as_path
 from stlguide.runtime.errors import InputError, located, unknown
 
 _GRAPHS = ("equations", "margins")
@@ -89,6 +90,7 @@ class Guide:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the file that `stlguide.load_guide` reads."""
+        as_path("path", path)
         purpose = dict(vars(self.purpose))
         graphs = {name: purpose.pop(name) for name in _GRAPHS}
         settings = {"purpose": purpose, "network": asdict(self.blueprint), "record": self.record}
@@ -97,6 +99,7 @@ class Guide:
 
 def load_guide(path: str | PathLike[str]) -> Guide:
     """The guide that `guide.save` or `stlguide train` wrote."""
+    as_path("path", path)
     with located(str(path)):
         try:
             contents = read(Path(path), kind="guide")

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from stlguide.guided.guides.feedforward import NOISES, Noise
 from stlguide.guided.pi2 import Rule
-from stlguide.runtime.errors import InputError, unknown
+from stlguide.runtime.entries import as_choice, check_fields
+from stlguide.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,9 @@ class Settings:
     adapt_funnels: bool = True
 
     def __post_init__(self) -> None:
-        if self.noise not in NOISES:
-            raise unknown("noise", self.noise, NOISES)
-        if self.penalty not in ("linear", "cubic"):
-            raise unknown("penalty", self.penalty, ("linear", "cubic"))
+        as_choice("noise", self.noise, NOISES)
+        as_choice("penalty", self.penalty, ("linear", "cubic"))
+        check_fields(self)
         for name in ("samples", "candidates", "spread"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"{name} must be positive, not {value}")

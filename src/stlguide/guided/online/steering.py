@@ -15,6 +15,7 @@ from stlguide.guided.funnels.table import PredicateTable
 from stlguide.guided.guides.guide import Guide, load_guide
 from stlguide.guided.guides.law import build_law, lookahead_for
 from stlguide.guided.guides.references import funnel_references, route_references
+from stlguide.runtime.entries import check_type
 from stlguide.runtime.errors import InputError, unknown
 
 GuideChoice = str | PathLike[str] | Guide
@@ -34,6 +35,7 @@ class Lanes:
 
 class Steering:
     def __init__(self, table: PredicateTable, guide: GuideChoice, additive: bool) -> None:
+        check_type("guide", guide, str | PathLike | Guide, "a name, a Guide or its file")
         self.problem = problem = table.problem
         self.weights: dict[str, np.ndarray] = {}
         self.routes, margins = 1, table.margins

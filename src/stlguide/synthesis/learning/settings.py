@@ -2,7 +2,7 @@
 
 from stlguide.guided.online.settings import Settings
 from stlguide.guided.pi2 import Rule
-from stlguide.runtime.errors import unknown
+from stlguide.runtime.entries import as_choice
 
 NAMED = {
     "default": Settings(),
@@ -21,8 +21,4 @@ NAMED = {
 
 
 def settings_called(name: str | Settings) -> Settings:
-    if isinstance(name, Settings):
-        return name
-    if name not in NAMED:
-        raise unknown("settings", name, NAMED)
-    return NAMED[name]
+    return name if isinstance(name, Settings) else NAMED[as_choice("settings", name, NAMED)]
