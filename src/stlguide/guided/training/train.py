@@ -1,7 +1,5 @@
 """Training a guide, from examples to its held-out score."""
 
-import hashlib
-import json
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -13,7 +11,6 @@ import numpy as np
 
 from stlguide.control.network import Weights
 from stlguide.evaluate.device import compile_
-from stlguide.expr.tree import to_rows
 from stlguide.guided.guides.guide import Guide, Purpose, input_limits
 from stlguide.guided.training import examples
 from stlguide.guided.training.checkpoint import Checkpoint
@@ -23,10 +20,12 @@ from stlguide.guided.training.gradient import GradientDescent
 from stlguide.guided.training.imitation import dataset, imitation
 from stlguide.guided.training.recipe import Recipe, recipe_called
 from stlguide.guided.training.tuning import every_route, tuning
+from stlguide.problem.description import describe
 from stlguide.problem.problem import Problem
 from stlguide.runtime.atomic import check_writable
 from stlguide.runtime.errors import InputError
 from stlguide.runtime.executors import run_jobs
+from stlguide.runtime.fingerprint import digest
 
 # Told the share of the work that is done, and what is being done.
 Watcher = Callable[[float, str], None]
@@ -61,9 +60,7 @@ def train(
     jobs = examples.jobs_for(syllabus)
     if out is not None:
         check_writable(out)
-    checkpoint = Checkpoint(
-        None if out is None else f"{out}.partial", _identity(syllabus, distribution)
-    )
+    checkpoint = Checkpoint(None if out is None else f"{out}.partial", _identity(syllabus))
     try:
         held_out, *solved = _examples(jobs, checkpoint, executor, watcher)
         typical_cost = float(np.median([found.typical_cost for _, found in solved]))
@@ -162,30 +159,8 @@ def _purpose(distribution: Distribution) -> Purpose:
     )
 
 
-def _identity(syllabus: Syllabus, distribution: Distribution) -> str:
+def _identity(syllabus: Syllabus) -> str:
     """Differs if anything that training depends on does."""
-    problem, system = syllabus.problem, distribution.system
-    graphs = to_rows(
-        [
-            *system.equations,
-            *system.saturation.expressions,
-            *system.saturation.others,
-            *distribution.scene.margins,
-        ]
-    )
-    numbers = [
-        problem.horizon,
-        distribution.dt,
-        problem.min_robustness,
-        *distribution.low,
-        *distribution.high,
-    ]
-    parts = [
-        graphs,
-        numbers,
-        str(problem.task),
-        repr(problem.cost),
-        asdict(syllabus.recipe),
-        syllabus.seed,
-    ]
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    # The task's text adds how its operators nest, which the description leaves out.
+    problem = [describe(syllabus.problem), str(syllabus.problem.task)]
+    return digest([problem, syllabus.ranges, asdict(syllabus.recipe), syllabus.seed])

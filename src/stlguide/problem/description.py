@@ -1,0 +1,28 @@
+"""A problem as plain data, for the fingerprint of resumable work."""
+
+from typing import Any
+
+from stlguide.expr.tree import Expr, to_rows
+from stlguide.problem.problem import Problem
+from stlguide.stl.predicates import margin_of
+from stlguide.stl.tree import Temporal, margins, subformulas
+
+
+def describe(problem: Problem) -> list[Any]:
+    """The same in every process. Journals are stored under its digest, so its form is fixed."""
+    system = problem.system
+    shape = [
+        [type(part).__name__, repr(part.window) if isinstance(part, Temporal) else ""]
+        for part in subformulas(problem.task)
+    ]
+    numbers = [problem.start, problem.dt, problem.steps, problem.min_robustness]
+    return [system.signals, system.continuous, to_rows(expressions_of(problem)), shape, numbers]
+
+
+def expressions_of(problem: Problem) -> list[Expr]:
+    """The equations, the margins of the task and of the limits, and the terms of the cost."""
+    system, cost = problem.system, problem.cost
+    graphs = [*system.equations, *margins(problem.task, *system.limits)]
+    if cost:
+        graphs += [cost.running, cost.final, *(margin_of(at) * rate for at, rate in cost.arrival)]
+    return graphs
