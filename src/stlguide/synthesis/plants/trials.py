@@ -13,12 +13,22 @@ from numpy.typing import ArrayLike
 
 from stlguide.control.controller import Controller
 from stlguide.evaluate.judge import Run, judge
+from stlguide.expr.tree import nodes
+from stlguide.problem.description import expressions_of
 from stlguide.problem.problem import Problem
 from stlguide.runtime.errors import InputError, located
 
 # plant(x, u, t) gives the next state. It may have the methods `fit_to(problem)`, which checks and
 # adjusts the problem once, and `begin_trial(seed)`, which makes its noise the same on any worker.
 Plant = Callable[[np.ndarray, np.ndarray, float], ArrayLike]
+
+# In multiples of the problem's largest number. At the first, that number is lost in a state's
+# rounding, and the run has diverged. Its steps beyond the second would then swamp any fit.
+_DIVERGED, _ASTRAY = 1e15, 1e2
+
+
+class Misfit(InputError):
+    """An adapter finds in the course of a run that its plant cannot serve the problem."""
 
 
 class TrialEnded(Exception):
@@ -33,7 +43,8 @@ class Trial:
     run: Run
     ending: str = ""  # why it was cut short
     crashed: bool = False  # by an exception
-    outdated: bool = False  # saved before the plant's code last changed
+    unverified: bool = False  # read from a journal, and the plant may have changed since
+    outdated: bool = False  # it has
 
     @classmethod
     def judged(
@@ -45,6 +56,13 @@ class Trial:
         ending: str = "",
         crashed: bool = False,
     ) -> Self:
+        if _diverged(problem, states):
+            sizes, largest = np.abs(states).max(axis=1), _largest_number(problem)
+            when = problem.times[np.argmax(sizes > _DIVERGED * largest)]
+            ending = f"at t = {when:g} the plant diverged, to a state of {np.nanmax(sizes):.3g}"
+            astray = int(np.argmax(sizes > _ASTRAY * largest))
+            states, inputs = states.copy(), inputs.copy()
+            states[astray:] = inputs[astray:] = np.nan
         failed = Run(states, inputs, -math.inf, math.inf, (ending,), math.inf)
         return cls(policy, failed if ending else judge(problem, states, inputs), ending, crashed)
 
@@ -80,6 +98,8 @@ def run_trial(problem: Problem, plant: Plant, policy: Controller, seed: int) -> 
             returned = plant(states[k].copy(), inputs[k].copy(), t)
         except TrialEnded as error:
             return ended(f"at t = {t:g} the plant ended the run: {error}")
+        except Misfit as error:
+            raise InputError(f"plant: {error}") from None
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = f" ({Path(frame.filename).name}, line {frame.lineno})" * (
@@ -87,10 +107,22 @@ def run_trial(problem: Problem, plant: Plant, policy: Controller, seed: int) -> 
             )
             return ended(f"at t = {t:g} the plant raised {error!r}{place}", True)
         state = _as_state(returned, problem)
-        if not math.isfinite(sum(state.tolist())):
+        if not np.isfinite(state).all():
             return ended(f"at t = {t:g} the plant gave {state.tolist()}")
         states[k + 1] = state
+        if _diverged(problem, state):
+            break
     return ended()
+
+
+def _diverged(problem: Problem, states: np.ndarray) -> bool:
+    size = np.fmax.reduce(np.abs(states), axis=None)  # quicker than nanmax, at every step
+    return size > _DIVERGED and size > _DIVERGED * _largest_number(problem)
+
+
+def _largest_number(problem: Problem) -> float:
+    constants = [node.value for node in nodes(expressions_of(problem)) if not node.args]
+    return max(abs(value) for value in (1.0, *problem.start, *constants) if math.isfinite(value))
 
 
 def _as_state(returned: ArrayLike, problem: Problem) -> np.ndarray:
@@ -98,7 +130,7 @@ def _as_state(returned: ArrayLike, problem: Problem) -> np.ndarray:
     try:
         if returned is not None:  # which NumPy would turn into NaN
             return np.asarray(returned, float).reshape(len(names))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(
         f"the plant must return the next state as {len(names)} numbers ({', '.join(names)}), "

@@ -4,7 +4,8 @@ import numpy as np
 
 from stlguide.evaluate.random import RandomDynamics
 from stlguide.expr.tree import to_rows
-from stlguide.problem.problem import Problem
+from stlguide.problem.description import describe
+from stlguide.problem.problem import Problem, check_problem
 from stlguide.runtime.errors import InputError
 from stlguide.runtime.fingerprint import digest
 from stlguide.synthesis.plants.adapters.conventions import substeps, with_limits
@@ -14,12 +15,24 @@ class ModelPlant:
     """The dynamics, limits, noise and uncertain parameters of `real`; not its task or start."""
 
     def __init__(self, real: Problem) -> None:
+        check_problem(real)
         self._real, self._dynamics = real, RandomDynamics.of(real)
         self._repeats = 1
         self._states = list(range(len(real.system.states)))
         self._inputs = list(range(len(real.system.inputs)))
         self.identity = digest([to_rows(self._dynamics.step), self._dynamics.noise])
         self.begin_trial(0)
+
+    @property
+    def random(self) -> bool:
+        given = self._real.uncertainty
+        return given is not None and (any(given.noise) or any(p.sigma for p in given.parameters))
+
+    def content(self) -> str:
+        """A digest of all that decides a run."""
+        given = self._real.uncertainty
+        chance = given and [given.noise, repr(given.parameters), to_rows(given.equations)]
+        return digest([describe(self._real), chance])
 
     def fit_to(self, problem: Problem) -> Problem:
         """Match the signals by name, and add the plant's limits to the problem's."""

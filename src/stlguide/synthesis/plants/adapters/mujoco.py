@@ -7,13 +7,28 @@ from typing import Any
 import numpy as np
 
 from stlguide.problem.problem import Problem
+from stlguide.runtime.entries import described
 from stlguide.runtime.errors import InputError
 from stlguide.synthesis.plants.adapters.conventions import check_count, substeps, with_bounds
 from stlguide.synthesis.plants.trials import TrialEnded
 
+# After each of these MuJoCo goes on with other physics: it drops contacts, zeroes the controls, or
+# resets itself, which would look like a jump to rest.
+_WARNINGS = {
+    "mjWARN_INERTIA": "the inertia matrix is singular",
+    "mjWARN_CONTACTFULL": "contacts were dropped: raise <size memory=...>",
+    "mjWARN_CNSTRFULL": "constraints were dropped: raise <size memory=...>",
+    "mjWARN_BADQPOS": "the simulation diverged",
+    "mjWARN_BADQVEL": "the simulation diverged",
+    "mjWARN_BADQACC": "the simulation diverged",
+    "mjWARN_BADCTRL": "a control was too large or not a number, so all were ignored",
+}
+
 
 class MujocoPlant:
     """`model` is an `MjModel` or the path of its XML. The state is qpos, qvel, then act."""
+
+    random = False
 
     def __init__(self, model: Any) -> None:
         import mujoco
@@ -23,10 +38,19 @@ class MujocoPlant:
                 model = mujoco.MjModel.from_xml_path(os.fspath(model))
             except ValueError as error:
                 raise InputError(f"{model}: {error}") from None
+        if not isinstance(model, mujoco.MjModel):
+            raise InputError(f"expected an MjModel or the path of its XML, not {described(model)}")
         self._model, self._data, self._repeats = model, mujoco.MjData(model), 1
-        binary = np.empty(mujoco.mj_sizeModel(model), np.uint8)
-        mujoco.mj_saveModel(model, None, binary)
-        self.identity = hashlib.sha256(binary.tobytes()).hexdigest()
+        self.identity = _digest(model)
+
+    def content(self) -> str | None:
+        """A digest of the model as it is now. None if callbacks or plugins take part in a step."""
+        import mujoco
+
+        hooked = any(getattr(mujoco, name)() for name in dir(mujoco) if name.startswith("get_mjcb"))
+        if hooked or self._model.nplugin:
+            return None
+        return f"{_digest(self._model)} {mujoco.mj_versionString()}"
 
     def fit_to(self, problem: Problem) -> Problem:
         """Check the problem against the model, and add the control ranges to its limits."""
@@ -48,9 +72,26 @@ class MujocoPlant:
             data.qpos, data.qvel, data.act = np.split(x, [model.nq, model.nq + model.nv])
         data.ctrl = u
         mujoco.mj_step(model, data, self._repeats)
-        # On divergence MuJoCo resets itself and goes on, which would look like a jump to rest.
-        kinds = mujoco.mjtWarning
-        diverged = kinds.mjWARN_BADQPOS, kinds.mjWARN_BADQVEL, kinds.mjWARN_BADQACC
-        if any(data.warning[kind].number for kind in diverged):
-            raise TrialEnded("the simulation diverged")
+        end_on_warning(data)
         return np.concatenate([data.qpos, data.qvel, data.act])
+
+
+def end_on_warning(data: Any) -> None:
+    """End the trial if MuJoCo has warned about `data` since this was last called."""
+    import mujoco
+
+    counts = data.warning.number
+    if counts.any():
+        kinds = [mujoco.mjtWarning(int(index)).name for index in np.flatnonzero(counts)]
+        counts[:] = 0
+        # A full buffer for drawing is the one warning that leaves the physics alone.
+        if said := [_WARNINGS.get(kind, kind) for kind in kinds if kind != "mjWARN_VGEOMFULL"]:
+            raise TrialEnded(f"MuJoCo warned that {'; '.join(dict.fromkeys(said))}")
+
+
+def _digest(model: Any) -> str:
+    import mujoco
+
+    binary = np.empty(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, binary)
+    return hashlib.sha256(binary.tobytes()).hexdigest()
