@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 TEXT = """
 task = "F[0,4] goal & G !rock"
 min_robustness = 0.05
@@ -50,3 +52,14 @@ class Recorded:
         self.trials[-1].append((x.copy(), u.copy(), t))
         given = self.fault(len(self.trials), t)
         return windy(x, u, t) if given is None else given
+
+
+class Noisy:
+    """`windy`, pushed at random at each step. It does not say that it is random."""
+
+    def __init__(self, sigma, seed=0):
+        self.sigma, self.random, self.runs = sigma, np.random.default_rng(seed), 0
+
+    def __call__(self, x, u, t):
+        self.runs += t == 0
+        return windy(x, u, t) + self.sigma * self.random.standard_normal(2)

@@ -51,7 +51,7 @@ def test_a_killed_worker_loses_no_trial(executor, tmp_path):
     shared = stlguide.solve(
         PROBLEM, plant=Doomed(real), journal=tmp_path, executor=executor, **options
     )
-    assert (tmp_path / "x").exists() and len(list(tmp_path.glob("*/trial-*"))) == 32
+    assert (tmp_path / "x").exists() and shared.details["trials"] == 32
     alone = stlguide.solve(PROBLEM, plant=stlguide.ModelPlant(real), **options)
     np.testing.assert_array_equal(shared.states, alone.states)
 

@@ -81,6 +81,65 @@ def test_on_a_noisy_plant_success_is_not_luck():
     assert solution.solved and sum(run.solved for run in runs) >= 90
 
 
+def share_passed(solution, plant):
+    runs = (stlguide.simulate(PROBLEM, solution.policy, plant=plant, seed=s) for s in range(100))
+    return np.mean([run.solved for run in runs])
+
+
+@pytest.mark.parametrize(("method", "trials"), [("auto", 20), ("pi2", 400)])
+def test_a_noisy_plant_is_solved_by_fresh_runs(method, trials):
+    plant = small.Noisy(0.01)
+    solution = stlguide.solve(PROBLEM, plant=plant, method=method, trials=trials)
+    assert solution.solved and plant.runs == solution.details["trials"] <= trials
+    passed, runs = solution.details["fresh_runs_passed"], solution.details["fresh_runs"]
+    assert runs >= 5 and f"{passed} of {runs} fresh runs passed" in solution.advice[0]
+    assert share_passed(solution, plant) >= 0.9
+
+
+@pytest.mark.parametrize(("method", "trials"), [("auto", 2), ("auto", 4), ("pi2", 64)])
+def test_a_lucky_trial_solves_nothing(method, trials):
+    plants = [small.Noisy(0.1, seed) for seed in range(3)]
+    solutions = [stlguide.solve(PROBLEM, plant=p, method=method, trials=trials) for p in plants]
+    assert any(solution.details["first_solved_trial"] for solution in solutions)
+    assert not any(solution.solved for solution in solutions)
+    assert max(plant.runs for plant in plants) <= trials
+
+
+def test_after_fresh_runs_fail_the_margin_is_widened():
+    class Gusty(small.Noisy):
+        """Nearly calm while the learner sizes its margin."""
+
+        def __call__(self, x, u, t):
+            self.sigma = 0.02 if self.runs > 16 else 0.002
+            return super().__call__(x, u, t)
+
+    plant = Gusty(0)
+    solution = stlguide.solve(PROBLEM, plant=plant, trials=40)
+    assert solution.solved and plant.runs <= 40 and share_passed(solution, plant) >= 0.9
+
+
+@pytest.mark.parametrize(("method", "trials"), [("auto", 4), ("pi2", 16)])
+@pytest.mark.parametrize(
+    "plant",
+    [
+        lambda x, u, t: x + 0.1 * u if t < 2 else [1e200, -1e200],
+        lambda x, u, t: 1e5 * x + 0.1 * u,
+        lambda x, u, t: [1e308, 1e308],
+    ],
+    ids=["jump", "growth", "at once"],
+)
+def test_a_plant_that_diverges_but_stays_finite_is_a_failed_trial(plant, method, trials):
+    solution = stlguide.solve(PROBLEM, plant=plant, method=method, trials=trials)
+    assert not solution.solved and "the plant diverged" in solution.run.faults[0]
+    assert np.nanmax(np.abs(solution.states)) < 1e3
+
+
+def test_large_numbers_are_no_divergence_in_a_problem_of_that_size():
+    far = PROBLEM.replace(task="G x >= 1e19", start=[1e20, 0])
+    policy = stlguide.solve(PROBLEM).policy
+    assert stlguide.simulate(far, policy, plant=small.windy).solved
+
+
 def test_the_residuals_slopes_are_those_of_its_values():
     policy = stlguide.solve(PROBLEM).policy
     residual = learn(PROBLEM, [run_trial(PROBLEM, small.windy, policy, 0)], None)
@@ -118,7 +177,11 @@ def test_a_plant_too_weak_for_the_task_is_not_solved_and_not_worn_out():
     assert "no plan was found" in solution.advice[0]
 
 
-@pytest.mark.parametrize("fault", [lambda: [math.nan, 0], lambda: 1 / 0], ids=["NaN", "exception"])
+@pytest.mark.parametrize(
+    "fault",
+    [lambda: [math.nan, 0], lambda: [1e200, 0], lambda: 1 / 0],
+    ids=["NaN", "divergence", "exception"],
+)
 def test_a_failed_trial_costs_only_itself(fault):
     plant = small.Recorded(lambda trial, t: fault() if trial == 2 and t > 2 else None)
     solution = stlguide.solve(PROBLEM, plant=plant, trials=5)
@@ -141,3 +204,8 @@ def test_a_failed_trial_costs_only_itself(fault):
 def test_bad_input(plant, trials, message):
     with pytest.raises(stlguide.InputError, match=message):
         stlguide.solve(PROBLEM, plant=plant, trials=trials)
+
+
+def test_the_journal_must_be_a_path():
+    with pytest.raises(stlguide.InputError, match="journal must be the path of a folder, not True"):
+        stlguide.solve(PROBLEM, plant=small.windy, journal=True)

@@ -43,7 +43,7 @@ class ModelLearner:
         self._model_rivals: list[tuple[float, Run]] | None = None
         self._as_forecast = False  # whether the last trial turned out as planned
         self._margin = self._noise_margin = 0.0
-        self._kept: list[float] = []  # the extra margin of each trial
+        self._kept: dict[int, float] = {}  # the extra margin of each trial, by its number
         self._detour_trials: list[Trial] = []
         self._searches = self._foreseen = 0
 
@@ -51,11 +51,15 @@ class ModelLearner:
     def hopeless(self) -> bool:
         return self._foreseen >= _FAILURES_FORESEEN
 
-    def work(self, trials: int) -> Iterator[None]:
-        """Run trials, yielding after each, until they settle or all `trials` are done."""
-        self._best = self._nominal = _finite(self._problem, self._first.search())
-        self._margin = self._caution = Forecast(self._problem, self._best).margin_for_wrong_gains()
-        while (left := trials - len(self._journal.trials)) and not self.hopeless:
+    def work(self) -> Iterator[None]:
+        """Run trials, yielding after each, until they settle or none is left. It may be resumed."""
+        if not self._kept:
+            self._best = self._nominal = _finite(self._problem, self._first.search())
+            self._caution = Forecast(self._problem, self._best).margin_for_wrong_gains()
+            self._margin = self._caution
+        if any(trial.steps for trial in self._journal.trials):
+            self._learn(np.random.default_rng([self._seed, len(self._journal.trials)]))
+        while (left := self._journal.left) and not self.hopeless:
             random = np.random.default_rng([self._seed, len(self._journal.trials)])
             tried, margin = self._best, self._margin = self._refined(self._best, self._margin)
             if left > _TRIALS_TO_SETTLE and (detour := self._detour()):
@@ -73,7 +77,7 @@ class ModelLearner:
             # An excitation reveals the residual's slopes, which the optimum depends on.
             spare = max(margin - self._noise_margin, 0.0) / 2
             policy, expected = forecast.excited(spare * bool(self._residual and left > 1), random)
-            self._kept.append(margin)
+            self._kept[len(self._journal.trials)] = margin
             (trial,) = self._journal.run([policy])
             if tried is not self._best:
                 self._detour_trials.append(trial)
@@ -97,17 +101,16 @@ class ModelLearner:
 
     def eligible(self) -> list[Trial]:
         """The trials whose success, if any, was not luck with a noisy plant."""
-        trials = zip(self._journal.trials, self._kept, strict=False)
-        return [trial for trial, margin in trials if margin >= 0.75 * self._noise_margin]
+        least = 0.75 * max(self._noise_margin, self._journal.stage.margin)
+        trials = enumerate(self._journal.trials)
+        return [trial for number, trial in trials if self._kept.get(number, 0.0) >= least]
 
     def _learn(self, random: np.random.Generator) -> None:
         usable = [trial for trial in self._journal.trials if trial.steps]
         current = [trial for trial in usable if not trial.outdated]
-        self._residual = learn(
-            self._problem, current if len(current) > 1 else usable, self._residual
-        )
+        self._residual = learn(self._problem, current or usable, self._residual)
         forecast = Forecast(self._problem, self._best, self._residual)
-        self._noise_margin = forecast.margin_for_noise(random)
+        self._noise_margin = max(forecast.margin_for_noise(random), self._journal.stage.margin)
         self._margin = max(self._margin, self._noise_margin)
 
     def _adjust_margin(self, error: float, unfamiliar: bool) -> None:
@@ -116,7 +119,7 @@ class ModelLearner:
         # Most of an error on new ground is explained by the trial that showed it.
         wanted = (0.25 if unfamiliar else 2) * (error - self._noise_margin)
         wanted = min(max(wanted, 0.1 * self._margin), 3 * max(self._margin, self._caution))
-        self._margin = max(wanted, self._noise_margin) if self._residual else 0.0
+        self._margin = max(wanted if self._residual else 0.0, self._noise_margin)
 
     def _refined(self, before: Run, margin: float) -> tuple[Run, float]:
         """The plan under the latest model with as much of `margin` as fits; and that margin."""

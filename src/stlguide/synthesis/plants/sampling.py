@@ -6,9 +6,11 @@ import numpy as np
 
 from stlguide.control.controller import Controller
 from stlguide.control.tracking import track
-from stlguide.evaluate.judge import Run, replay
+from stlguide.evaluate.judge import Run, rank, replay
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
+from stlguide.synthesis.plants.adapters.conventions import with_limits
+from stlguide.synthesis.plants.confirmation import clearance
 from stlguide.synthesis.plants.journal import Journal
 from stlguide.synthesis.plants.trials import Trial
 from stlguide.synthesis.solution import LearnedModel
@@ -22,16 +24,28 @@ class SampleLearner:
     def __init__(self, problem: Problem, journal: Journal, seed: int, budget: Budget) -> None:
         self.problem, self.journal, self._seed = problem, journal, seed
 
-    def work(self, trials: int) -> Iterator[None]:
-        """Run batches of trials, yielding after each, until no more fit in `trials`."""
+    def work(self) -> Iterator[None]:
+        """Run batches of trials, yielding after each, until no more fit."""
         from stlguide.guided.online.learner import Learner
 
-        learner = Learner(self.problem, rollouts=trials, seed=self._seed)
-        for batch in learner:
-            done = self.journal.run([batch.controller(lane) for lane in range(len(batch))])
-            yield
-            states = np.array([trial.run.states for trial in done])
-            learner.tell(states, np.array([trial.run.inputs for trial in done]))
+        journal, margin = self.journal, None
+        # A wider margin makes it another problem, which is begun from the best run so far.
+        while margin != journal.stage.margin and journal.left:
+            margin = journal.stage.margin
+            runs = [trial.run for trial in journal.trials if not (trial.ending or trial.outdated)]
+            learner = Learner(
+                _tightened(self.problem, margin),
+                rollouts=journal.left,
+                seed=self._seed,
+                start_from=sorted(runs, key=lambda run: rank(self.problem, run))[:1],
+            )
+            for batch in learner:
+                done = journal.run([batch.controller(lane) for lane in range(len(batch))])
+                yield
+                if len(done) < len(batch) or not journal.left or margin != journal.stage.margin:
+                    break
+                states = np.array([trial.run.states for trial in done])
+                learner.tell(states, np.array([trial.run.inputs for trial in done]))
 
     def untried(self) -> tuple[Run, Controller]:
         """What there is before any trial: the model's run under the least input."""
@@ -43,4 +57,13 @@ class SampleLearner:
         return None
 
     def eligible(self) -> list[Trial]:
-        return self.journal.trials
+        """The trials that kept the margin that noise calls for, if any."""
+        trials, margin = self.journal.trials, self.journal.stage.margin
+        return [t for t in trials if not margin or clearance(self.problem, t.run) >= margin]
+
+
+def _tightened(problem: Problem, margin: float) -> Problem:
+    if not margin:
+        return problem
+    limits = [slack >= margin for slack in problem.system.saturation.others]
+    return with_limits(problem, limits).replace(min_robustness=problem.min_robustness + margin)
