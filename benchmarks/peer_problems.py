@@ -106,7 +106,7 @@ def describe(problem: Problem, linear: bool) -> dict:
     if not linear:
         rows, (running, *roots) = to_rows(lower([problem.cost.running, *margins]))
         return plain | {"names": names, "rows": rows, "running_cost": running, "margins": roots}
-    step = np.array(_affine(system.step(problem.dt), names))
+    step = np.array(_affine(system.predicted(problem.dt), names))
     plain |= {"A": step[:, :count].tolist(), "B": step[:, count:-1].tolist()}
     plain["half_planes"] = _affine(margins, system.states)
     for part, factor in (("running", problem.dt), ("final", 1)) if problem.cost else ():

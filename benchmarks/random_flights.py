@@ -5,7 +5,6 @@ from itertools import pairwise
 import numpy as np
 from random_systems import Model
 
-from stlguide.evaluate.judge import step_tape
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import signal
 
@@ -40,7 +39,7 @@ def winding_route(rng, model: Model, body, stops: int, laps: int) -> list[tuple[
 
 def fly(rng, model: Model, bare, routes, wait: int, slack: float):
     """States, inputs and each body's samples of arrival; None if the tour takes too long."""
-    step, saturate = step_tape(bare.system, model.dt).floats, bare.system.saturation.tape.floats
+    step, saturate = bare.dynamics.step, bare.system.saturation.tape.floats
     states, inputs, end = [list(bare.start)], [], model.most_steps + 1
     arrivals, legs, leave = [[] for _ in routes], [0] * len(routes), [None] * len(routes)
     for k in range(model.most_steps):
@@ -60,7 +59,7 @@ def fly(rng, model: Model, bare, routes, wait: int, slack: float):
         ):
             end = max(15, int(slack * max(leave)) + 1)
         inputs.append(saturate(*map(float, wishes)))
-        states.append(step(*states[-1], *inputs[-1], k * model.dt))
+        states.append(step(np.r_[states[-1], inputs[-1]], k * model.dt).tolist())
         if k + 1 == end:
             if wait and not _stood_still(model, np.array(states), arrivals, wait):
                 return None
@@ -81,7 +80,7 @@ def finely(bare, states: np.ndarray, inputs: np.ndarray) -> dict[str, np.ndarray
     system, shares = bare.system, np.arange(FINER) / FINER
     if system.continuous:
         now = (*states[:-1].T, *inputs.T, np.arange(len(inputs)) * bare.dt)
-        tape = Tape([*system.signals, "ahead"], system.step(signal("ahead")))
+        tape = Tape([*system.signals, "ahead"], system.predicted(signal("ahead")))
         between = tape.stacked(*(column[:, None] for column in now), shares * bare.dt)
     else:
         between = states[:-1].T[..., None] + np.diff(states, axis=0).T[..., None] * shares

@@ -27,6 +27,7 @@ from stlguide.guided.guides.law import Blueprint, build_law
 from stlguide.guided.guides.references import funnel_references, route_references
 from stlguide.guided.online.learner import Learner
 from stlguide.guided.online.settings import Settings
+from stlguide.models.explicit import ExplicitStep
 
 learn = partial(stlguide.solve, method="pi2")
 
@@ -162,7 +163,7 @@ def ppc_table(problem):
             *(batch.references[name] for name in TABLES),
         ]
         ours = rollout.compiled(
-            rollout.Loop(problem.system, problem.dt, batch.steering.law), samples
+            rollout.Loop(ExplicitStep(problem.system, problem.dt), batch.steering.law), samples
         )
         plain = jax.jit(jax.vmap(lambda *row, discs=discs: plain_rollout(discs, *row)))
         calls = [
@@ -198,7 +199,9 @@ def network_table(problem):
             references |= route_references(0 * ones, routes) | {
                 "feedforward": batch.references["feedforward"]
             }
-            run = rollout.compiled(rollout.Loop(problem.system, problem.dt, law), samples)
+            run = rollout.compiled(
+                rollout.Loop(ExplicitStep(problem.system, problem.dt), law), samples
+            )
             rate = (
                 samples
                 * problem.steps

@@ -12,7 +12,7 @@ import stlguide
 from stlguide.control import storage
 from stlguide.control.gains import lqr_gains
 from stlguide.control.tracking import track
-from stlguide.evaluate.judge import replay, step_tape
+from stlguide.evaluate.judge import replay
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +47,10 @@ def test_it_reproduces_the_plan_and_recovers_from_a_push(solved_example, name, p
     on_plan = [policy(x, t) for x, t in zip(solution.states[:-1], problem.times, strict=False)]
     np.testing.assert_allclose(on_plan, solution.inputs, atol=1e-12)
 
-    step = step_tape(problem.system, problem.dt).floats
+    step = problem.dynamics.step
 
     def pushed(x, u, t):
-        return np.add(step(*x, *u, t), push if round(t / problem.dt) == 20 else 0)
+        return np.add(step(np.r_[x, u], t), push if round(t / problem.dt) == 20 else 0)
 
     end = stlguide.simulate(problem, policy, plant=pushed).states[-1]
     np.testing.assert_allclose(end, solution.states[-1], atol=0.01)

@@ -11,6 +11,7 @@ from stlguide.evaluate import judge
 from stlguide.guided import rollout
 from stlguide.guided.online.learner import Learner
 from stlguide.guided.online.settings import Settings
+from stlguide.models.explicit import ExplicitStep
 from stlguide.synthesis.driver import drive
 from stlguide.synthesis.learning import refiner as online
 from stlguide.synthesis.learning.refiner import GuidedPI2
@@ -74,9 +75,9 @@ def test_the_same_seed_gives_the_same_result(paper_b):
 
 @pytest.mark.parametrize("budget", [1, 2, 25, 130])
 def test_every_simulated_trajectory_is_counted(budget, monkeypatch):
-    counted, batched, single = [], online.simulate, judge.simulate
+    counted, batched, single = [], online.simulate, judge.follow
     monkeypatch.setattr(online, "simulate", lambda b: counted.append(len(b)) or batched(b))
-    monkeypatch.setattr(judge, "simulate", lambda *a: counted.append(1) or single(*a))
+    monkeypatch.setattr(judge, "follow", lambda *a: counted.append(1) or single(*a))
     solution = learn(line("u", "F (x >= 1)"), rollouts=budget)
     assert solution.solved
     assert sum(counted) == solution.rollouts == solution.history[-1].rollouts <= budget
@@ -85,7 +86,7 @@ def test_every_simulated_trajectory_is_counted(budget, monkeypatch):
 def test_a_new_start_margin_seed_funnel_or_formula_compiles_nothing(paper_b):
     problem = paper_b.problem
     law = Learner(problem, rollouts=1).steering.law
-    compiled = rollout.compiled(rollout.Loop(problem.system, problem.dt, law), 16)
+    compiled = rollout.compiled(rollout.Loop(ExplicitStep(problem.system, problem.dt), law), 16)
     before = rollout.compiled.cache_info().misses, compiled._cache_size()
     for change in (
         {"start": {"x": 4, "y": 3}},

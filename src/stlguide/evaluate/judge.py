@@ -47,6 +47,7 @@ def follow(problem: Problem, policy: Controller) -> Run:
     return _on_model(problem, lambda x, k: saturate(*policy.command(x, k, 0.0).tolist()))
 
 
+@np.errstate(all="ignore")
 def _on_model(problem: Problem, control: Control) -> Run:
     step, dt, sizes = problem.dynamics.step, problem.dt, (problem.steps, len(problem.system.inputs))
     run = rollout(lambda point, k: step(point, k * dt), control, problem.start, *sizes)

@@ -42,6 +42,7 @@ def batches(
         yield Scores(problem, states[kept], inputs[kept], model.system.dynamics(problem.dt))
 
 
+@np.errstate(all="ignore")
 def _on_numpy(
     model: RandomModel,
     problem: Problem,

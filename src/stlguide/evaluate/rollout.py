@@ -10,7 +10,6 @@ Step = Callable[[np.ndarray, int], Any]  # from states and inputs (..., n + m) a
 Control = Callable[[np.ndarray, int], Any]  # from the states at a sample, the inputs
 
 
-@np.errstate(all="ignore")
 def rollout(
     step: Step, control: Control, start: Any, steps: int, inputs: int
 ) -> tuple[np.ndarray, np.ndarray]:

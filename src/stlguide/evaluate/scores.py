@@ -98,6 +98,13 @@ class Scores:
         return np.maximum(-self.slacks.min(-1), 0).sum(0)
 
     @cached_property
+    def clearance(self) -> np.ndarray:
+        """The least margin beyond the required, on the task or on a limit that can be broken."""
+        system, least = self.problem.system, self.robustness - self.problem.min_robustness
+        slacks = tape_of(system.signals, system.saturation.others).stacked(*self.signals.values())
+        return np.minimum(least, slacks[..., 1:].min(axis=(0, -1), initial=np.inf))
+
+    @cached_property
     def meets_task(self) -> np.ndarray:
         """Whether it is true, and has its margin, at the samples."""
         exact = self.robustness

@@ -69,6 +69,7 @@ class Loop:
 
 
 @lru_cache(maxsize=32)
+@np.errstate(all="ignore")
 def step_for(system: System, dt: float, start: tuple[float, ...]) -> ExplicitStep:
     """As finely as a few steps from `start` under random inputs need it."""
     saturation, dynamics = system.saturation, system.dynamics(dt)

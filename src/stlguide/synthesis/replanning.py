@@ -23,6 +23,7 @@ from stlguide.synthesis.search import Search
 from stlguide.synthesis.solution import Outcome, Solution
 
 _ON_THE_MODEL = "judged on the model that the trials corrected; it has not been run on the plant"
+_NO_MODEL = "it is planned on a model that no successful trials have fitted to the plant"
 
 
 def replan(
@@ -90,11 +91,13 @@ class _Replanning:
         states = np.vstack([self._past[0], future.run.states[1:]])
         inputs = np.vstack([self._past[1], future.run.inputs])
         run, policy = judge(problem, states, inputs), track(problem, states, inputs)
-        if run.solved:  # the future may still lack its probability
+        if run.solved and problem.uncertainty:  # the future may still lack its probability
             run = replace(run, faults=future.run.faults)
+        if self._model and not self._model.trusted:
+            run = replace(run, faults=(*run.faults, _NO_MODEL))
         assert isinstance(future.policy, TrackingController)
         policy = replace(policy, gains=np.concatenate([policy.gains[:now], future.policy.gains]))
-        advice = (*future.advice, *[_ON_THE_MODEL] * bool(self._model))
+        advice = (*future.advice, *[_ON_THE_MODEL] * bool(self._model and self._model.trusted))
         return replace(
             future, run=run, policy=policy, method="replan", advice=advice, model=self._model
         )

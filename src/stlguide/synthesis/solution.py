@@ -18,7 +18,8 @@ class LearnedModel:
     """What trials have shown of a plant, and the margin that plans keep for what they have not."""
 
     system: System
-    margin: float
+    margin: float = 0.0
+    trusted: bool = False  # whether it was learned from trials that met the task
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,6 @@ from stlguide.control.tracking import TrackingController, track
 from stlguide.evaluate.judge import Run
 from stlguide.evaluate.rollout import rollout
 from stlguide.evaluate.scores import Scores
-from stlguide.expr.tape import tape_of
 from stlguide.problem.problem import Problem
 
 _WRONG_GAIN = 0.1
@@ -65,6 +64,7 @@ class Forecast:
         with np.errstate(invalid="ignore"):
             return _size(self._planned - self._clearance(*self._runs(policy, pushes)))
 
+    @np.errstate(all="ignore")
     def _runs(
         self, policy: TrackingController, pushes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -79,12 +79,7 @@ class Forecast:
         return rollout(step, lambda x, k: policy(x, k * dt), start, *plan.inputs.shape)
 
     def _clearance(self, states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        problem, scores = self._problem, Scores(self._problem, states, inputs)
-        least = scores.robustness - problem.min_robustness
-        if others := problem.system.saturation.others:  # saturation keeps the rest
-            slacks = tape_of(problem.system.signals, others).stacked(*scores.signals.values())
-            least = np.minimum(least, slacks[..., 1:].min(axis=(0, -1)))
-        return least
+        return Scores(self._problem, states, inputs).clearance
 
 
 def _size(difference: np.ndarray | float) -> np.ndarray:

@@ -37,14 +37,14 @@ class ModelLearner:
         self._problem, self._journal, self._seed = problem, journal, seed
         self._rank = partial(rank, problem)
         self._residual: Residual | None = None
-        self._model = problem  # with the residual
+        self._model, self._learned = problem, 0  # with the residual, of that many trials
         self._budget, self._first = budget, Planner(problem, seed, budget.part())
         # Plans along other routes, each with how much worse than the best it looked.
         self._rivals: list[tuple[float, Run]] = []
         self._model_rivals: list[tuple[float, Run]] | None = None
         self._as_forecast = False  # whether the last trial turned out as planned
-        self._margin = self._noise_margin = 0.0
-        self._kept: list[float] = []  # the extra margin of each trial
+        self._margin = self._noise_margin = self._caution = 0.0
+        self._kept: dict[int, float] = {}  # the extra margin of each trial, by its number
         self._detour_trials: list[Trial] = []
         self._searches = self._foreseen = 0
 
@@ -52,11 +52,15 @@ class ModelLearner:
     def hopeless(self) -> bool:
         return self._foreseen >= _FAILURES_FORESEEN
 
-    def work(self, trials: int) -> Iterator[None]:
-        """Run trials, yielding after each, until they settle or all `trials` are done."""
-        self._best = self._nominal = _finite(self._problem, self._first.search())
-        self._margin = self._caution = Forecast(self._problem, self._best).margin_for_wrong_gains()
-        while (left := trials - len(self._journal.trials)) and not self.hopeless:
+    def work(self) -> Iterator[None]:
+        """Run trials, yielding after each, until they settle or none is left. It may be resumed."""
+        if not self._kept:
+            self._best = self._nominal = _finite(self._problem, self._first.search())
+            self._caution = Forecast(self._problem, self._best).margin_for_wrong_gains()
+            self._margin = self._caution
+        if any(trial.steps for trial in self._journal.trials):
+            self._learn(np.random.default_rng([self._seed, len(self._journal.trials)]))
+        while (left := self._journal.left) and not self.hopeless:
             random = np.random.default_rng([self._seed, len(self._journal.trials)])
             tried, margin = self._best, self._margin = self._refined(self._best, self._margin)
             if left > _TRIALS_TO_SETTLE and (detour := self._detour()):
@@ -74,7 +78,7 @@ class ModelLearner:
             # An excitation reveals the residual's slopes, which the optimum depends on.
             spare = max(margin - self._noise_margin, 0.0) / 2
             policy, expected = forecast.excited(spare * bool(self._residual and left > 1), random)
-            self._kept.append(margin)
+            self._kept[len(self._journal.trials)] = margin
             (trial,) = self._journal.run([policy])
             if tried is not self._best:
                 self._detour_trials.append(trial)
@@ -94,24 +98,33 @@ class ModelLearner:
         return run, track(self._problem, run.states, run.inputs)
 
     def model(self) -> LearnedModel:
-        return LearnedModel(self._model.system, self._margin)
+        """For replanning, which leads onto ground that no trial has covered."""
+        unseen = self._journal.trials[self._learned :]
+        if any(trial.steps for trial in unseen) and not self._budget.expired:
+            self._learn(np.random.default_rng(self._seed))
+        margin = max(self._margin, self._caution / 2) if self._residual else 0.0
+        return LearnedModel(self._model.system, margin, trusted=self._learned > 0)
 
     def eligible(self) -> list[Trial]:
         """The trials whose success, if any, was not luck with a noisy plant."""
-        trials = zip(self._journal.trials, self._kept, strict=False)
-        return [trial for trial, margin in trials if margin >= 0.75 * self._noise_margin]
+        least = 0.75 * max(self._noise_margin, self._journal.stage.margin)
+        trials = enumerate(self._journal.trials)
+        return [trial for number, trial in trials if self._kept.get(number, 0.0) >= least]
 
     def _learn(self, random: np.random.Generator) -> None:
         usable = [trial for trial in self._journal.trials if trial.steps]
         current = [trial for trial in usable if not trial.outdated]
-        self._residual = learn(
-            self._problem, current if len(current) > 1 else usable, self._residual
-        )
+        self._residual = learn(self._problem, current or usable, self._residual)
         system = replace(self._problem.system, correction=self._residual)
-        self._model, self._noise_margin = replace(self._problem, system=system), 0.0
+        self._model, self._learned = (
+            replace(self._problem, system=system),
+            len(self._journal.trials),
+        )
+        self._noise_margin = self._journal.stage.margin
         if self._residual:
             forecast = Forecast(self._model, self._best)
-            self._noise_margin = forecast.margin_for_noise(self._residual.noise, random)
+            noisy = forecast.margin_for_noise(self._residual.noise, random)
+            self._noise_margin = max(self._noise_margin, noisy)
         self._margin = max(self._margin, self._noise_margin)
 
     def _adjust_margin(self, error: float, unfamiliar: bool) -> None:
@@ -120,7 +133,7 @@ class ModelLearner:
         # Most of an error on new ground is explained by the trial that showed it.
         wanted = (0.25 if unfamiliar else 2) * (error - self._noise_margin)
         wanted = min(max(wanted, 0.1 * self._margin), 3 * max(self._margin, self._caution))
-        self._margin = max(wanted, self._noise_margin) if self._residual else 0.0
+        self._margin = max(wanted if self._residual else 0.0, self._noise_margin)
 
     def _refined(self, before: Run, margin: float) -> tuple[Run, float]:
         """The plan under the latest model with as much of `margin` as fits; and that margin."""

@@ -4,21 +4,31 @@ import math
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stlguide.control.controller import Controller
 from stlguide.evaluate.judge import Run, judge
+from stlguide.evaluate.rollout import Ended, rollout
+from stlguide.expr.tree import nodes
+from stlguide.problem.description import expressions_of
 from stlguide.problem.problem import Problem
 from stlguide.runtime.errors import InputError, located
 
 # plant(x, u, t) gives the next state. It may have the methods `fit_to(problem)`, which checks and
 # adjusts the problem once, and `begin_trial(seed)`, which makes its noise the same on any worker.
 Plant = Callable[[np.ndarray, np.ndarray, float], ArrayLike]
+
+# In multiples of the problem's largest number. At the first, that number is lost in a state's
+# rounding, and the run has diverged. Its steps beyond the second would then swamp any fit.
+_DIVERGED, _ASTRAY = 1e15, 1e2
+
+
+class Misfit(InputError):
+    """An adapter finds in the course of a run that its plant cannot serve the problem."""
 
 
 class TrialEnded(Exception):
@@ -33,7 +43,8 @@ class Trial:
     run: Run
     ending: str = ""  # why it was cut short
     crashed: bool = False  # by an exception
-    outdated: bool = False  # saved before the plant's code last changed
+    unverified: bool = False  # read from a journal, and the plant may have changed since
+    outdated: bool = False  # it has
 
     @classmethod
     def judged(
@@ -45,6 +56,13 @@ class Trial:
         ending: str = "",
         crashed: bool = False,
     ) -> Self:
+        if _diverged(problem, states):
+            sizes, largest = np.abs(states).max(axis=1), _largest_number(problem)
+            when = problem.times[np.argmax(sizes > _DIVERGED * largest)]
+            ending = f"at t = {when:g} the plant diverged, to a state of {np.nanmax(sizes):.3g}"
+            astray = int(np.argmax(sizes > _ASTRAY * largest))
+            states, inputs = states.copy(), inputs.copy()
+            states[astray:] = inputs[astray:] = np.nan
         failed = Run(states, inputs, -math.inf, math.inf, (ending,), math.inf)
         return cls(policy, failed if ending else judge(problem, states, inputs), ending, crashed)
 
@@ -62,35 +80,60 @@ def fitted(problem: Problem, plant: Plant) -> Problem:
         return plant.fit_to(problem) if hasattr(plant, "fit_to") else problem
 
 
+def as_judged(problem: Problem, plant: Plant) -> Problem:
+    """The problem by which runs of `plant` are judged."""
+    return plant.as_judged(problem) if hasattr(plant, "as_judged") else problem
+
+
 def run_trial(problem: Problem, plant: Plant, policy: Controller, seed: int) -> Trial:
     """Step `plant` from the start under `policy`. What was recorded survives any failure."""
-    n, m = len(problem.system.states), len(problem.system.inputs)
-    states, inputs = np.full((problem.steps + 1, n), np.nan), np.full((problem.steps, m), np.nan)
-    states[0] = problem.start
-    ended = partial(Trial.judged, problem, policy, states, inputs)
-    for k, t in enumerate(problem.times[:-1].tolist()):
+    ending: list[Any] = []
+
+    def end(k: int, reason: str, crashed: bool = False) -> Ended:
+        ending.extend([f"at t = {k * problem.dt:g} {reason}", crashed])
+        return Ended()
+
+    def control(state: np.ndarray, k: int) -> np.ndarray:
+        if _diverged(problem, state):
+            raise Ended
         try:
-            inputs[k] = policy(states[k], t)
+            return policy(state, k * problem.dt)
         except InputError as error:
-            return ended(f"at t = {t:g} {error}")
+            raise end(k, str(error)) from None
+
+    def step(point: np.ndarray, k: int) -> np.ndarray:
         try:
             if k == 0 and hasattr(plant, "begin_trial"):
                 plant.begin_trial(seed)
             # Copies, since a plant may well update its arguments in place.
-            returned = plant(states[k].copy(), inputs[k].copy(), t)
+            count = len(problem.start)
+            returned = plant(point[:count].copy(), point[count:].copy(), k * problem.dt)
         except TrialEnded as error:
-            return ended(f"at t = {t:g} the plant ended the run: {error}")
+            raise end(k, f"the plant ended the run: {error}") from None
+        except Misfit as error:
+            raise InputError(f"plant: {error}") from None
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f" ({Path(frame.filename).name}, line {frame.lineno})" * (
-                frame.filename != __file__
-            )
-            return ended(f"at t = {t:g} the plant raised {error!r}{place}", True)
-        state = _as_state(returned, problem)
-        if not math.isfinite(sum(state.tolist())):
-            return ended(f"at t = {t:g} the plant gave {state.tolist()}")
-        states[k + 1] = state
-    return ended()
+            place = f" ({Path(frame.filename).name}, line {frame.lineno})"
+            own = frame.filename == __file__
+            raise end(k, f"the plant raised {error!r}{'' if own else place}", True) from None
+        if not np.isfinite(state := _as_state(returned, problem)).all():
+            raise end(k, f"the plant gave {state.tolist()}")
+        return state
+
+    run = rollout(step, control, problem.start, problem.steps, len(problem.system.inputs))
+    states, inputs = map(np.ascontiguousarray, run)
+    return Trial.judged(as_judged(problem, plant), policy, states, inputs, *ending)
+
+
+def _diverged(problem: Problem, states: np.ndarray) -> bool:
+    size = np.fmax.reduce(np.abs(states), axis=None)  # quicker than nanmax, at every step
+    return size > _DIVERGED and size > _DIVERGED * _largest_number(problem)
+
+
+def _largest_number(problem: Problem) -> float:
+    constants = [node.value for node in nodes(expressions_of(problem)) if not node.args]
+    return max(abs(value) for value in (1.0, *problem.start, *constants) if math.isfinite(value))
 
 
 def _as_state(returned: ArrayLike, problem: Problem) -> np.ndarray:
@@ -98,7 +141,7 @@ def _as_state(returned: ArrayLike, problem: Problem) -> np.ndarray:
     try:
         if returned is not None:  # which NumPy would turn into NaN
             return np.asarray(returned, float).reshape(len(names))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(
         f"the plant must return the next state as {len(names)} numbers ({', '.join(names)}), "

@@ -1,10 +1,13 @@
 """Another problem's equations as a plant."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stlguide.evaluate.random import RandomModel
 from stlguide.expr.tree import to_rows
-from stlguide.problem.problem import Problem
+from stlguide.problem.description import describe
+from stlguide.problem.problem import Problem, check_problem
 from stlguide.runtime.errors import InputError
 from stlguide.runtime.fingerprint import digest
 from stlguide.synthesis.plants.adapters.conventions import substeps, with_limits
@@ -14,12 +17,24 @@ class ModelPlant:
     """The dynamics, limits, noise and uncertain parameters of `real`; not its task or start."""
 
     def __init__(self, real: Problem) -> None:
+        check_problem(real)
         self._real, self._model = real, RandomModel.of(real)
         self._repeats = 1
         self._states = list(range(len(real.system.states)))
         self._inputs = list(range(len(real.system.inputs)))
         self.identity = digest([to_rows(self._model.system.predicted(real.dt)), self._model.noise])
         self.begin_trial(0)
+
+    @property
+    def random(self) -> bool:
+        given = self._real.uncertainty
+        return given is not None and (any(given.noise) or any(p.sigma for p in given.parameters))
+
+    def content(self) -> str:
+        """A digest of all that decides a run."""
+        given = self._real.uncertainty
+        chance = given and [given.noise, repr(given.parameters), to_rows(given.equations)]
+        return digest([describe(self._real), chance])
 
     def fit_to(self, problem: Problem) -> Problem:
         """Match the signals by name, and add the plant's limits to the problem's."""
@@ -28,6 +43,15 @@ class ModelPlant:
         self._inputs = _positions("inputs", own.inputs, theirs.inputs)
         self._repeats = substeps(problem, self._real.dt)
         return with_limits(problem, own.limits)
+
+    def as_judged(self, problem: Problem) -> Problem:
+        """The problem with this plant's equations, whose way between samples is the true one."""
+        own = self._real.system
+        if not own.continuous:
+            return problem
+        equations = tuple(own.equations[own.states.index(name)] for name in problem.system.states)
+        system = replace(problem.system, equations=equations, continuous=True)
+        return replace(problem, system=system)
 
     def begin_trial(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
