@@ -17,6 +17,7 @@ DIRECTIVES = {
     "cpow": True,
     "infer_types": True,
     "auto_pickle": False,
+    "legacy_implicit_noexcept": True,  # kernels run without the interpreter, and raise nothing
 }
 
 kernels = [

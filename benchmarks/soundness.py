@@ -140,8 +140,8 @@ def contradiction(made, states, inputs):
             return f"step {k} does not follow from the one before"
         x, _, y, _ = np.c_[step.y, step.y_events[0].reshape(-1, 4).T]
         across, up = abs(x - place) + SLACK, abs(y) + SLACK
-        if kind == "ellipse":
-            inside = np.hypot(across / half, up / height) < 1
+        if kind == "ellipse":  # less the rounding that an inequality of its size is allowed
+            inside = (across / half) ** 2 + (up / height) ** 2 < 1 - 1e-9 * (5 / half) ** 2
         else:
             inside = (across < half) & (up < height)
         if inside.any() or abs(y).max() > made.band + SLACK:

@@ -146,7 +146,7 @@ def test_the_residuals_slopes_are_those_of_its_values():
     points, times = np.random.default_rng(0).normal(size=(20, 4)) * 2, np.full(20, 1.0)
 
     def at(points):
-        return residual(points[:, :2], points[:, 2:], times)
+        return residual(points, times)
 
     steps = [(at(points + h)[0] - at(points - h)[0]) / 2e-5 for h in 1e-5 * np.eye(4)]
     np.testing.assert_allclose(at(points)[1], np.stack(steps, axis=-1), atol=1e-6)
@@ -207,5 +207,5 @@ def test_bad_input(plant, trials, message):
 
 
 def test_the_journal_must_be_a_path():
-    with pytest.raises(stlguide.InputError, match="journal must be the path of a folder, not True"):
+    with pytest.raises(stlguide.InputError, match="journal must be a path, not True"):
         stlguide.solve(PROBLEM, plant=small.windy, journal=True)

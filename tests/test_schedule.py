@@ -71,7 +71,7 @@ def test_a_step_through_a_wall_cannot_be_bridged():
     wall = (A >= 0) & (A <= 0.1)
     reading = read((~wall).always(), np.array([[[-1.0, 1.0]]] * 3), np.arange(2.0), smooth=True)
     assert reading.robustness[0] > 0
-    steps = reading.bridges(reading.demands(), list(reading.form.root.conditions()))
+    steps = reading.bridges(reading.demands(), list(reading.form.root.kept()), np.zeros(2, bool), 0)
     assert reading.margins[steps[..., 0]].min() < 0
 
 

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from stlguide.expr.enclosures import Interval
 from stlguide.expr.intervals import enclose
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, apply, names, signal
 from stlguide.models.dynamics import Dynamics, Path
 from stlguide.stl.normal import Node
 
+_ACCURACY = 1e-8  # of a state's range: a path is known no better than it was integrated
 _FINE = 1 / 64  # of a step: a longer piece is cleared by intervals alone
 _MOST_HALVINGS = 36
 _VALUES_AT_ONCE = 100_000  # pieces times states; they stay in the cache
@@ -63,10 +65,11 @@ def find_failures(
     needed = np.zeros(inputs.shape[:2], bool)
     for condition in conditions:
         needed |= condition.steps
+    blur = _ACCURACY * np.ptp(states, axis=1).T
     for run, step, path in _paths(dynamics, states, inputs, np.flatnonzero(needed)):
         box = path.controls.min(0), path.controls.max(0)
         for condition in conditions:
-            search = _Search(condition, names, run, step, dynamics.dt)
+            search = _Search(condition, names, run, step, dynamics.dt, blur)
             unsure = condition.steps[run, step][path.point] & ~(search.lower_bound(path, *box) >= 0)
             if unsure.any():
                 search.look_into(path.take(np.flatnonzero(unsure)))
@@ -102,10 +105,14 @@ class _Search:
     run: np.ndarray  # of each point that the path starts from
     step: np.ndarray
     dt: float
+    blur: np.ndarray  # (n, runs)
 
     def lower_bound(self, path: Path, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        ends = self._arguments(path, low, 0), self._arguments(path, high, 1)
-        return enclose(_tape(self.condition.margin), list(zip(*ends, strict=True)))[0][0]
+        return self._enclosure(path, (low, 0), (high, 1))[0]
+
+    def _enclosure(self, path: Path, *ends: tuple[np.ndarray, float]) -> Interval:
+        lows, highs = (self._arguments(path, *end) for end in ends)
+        return enclose(_tape(self.condition.margin), list(zip(lows, highs, strict=True)))[0]
 
     def look_into(self, path: Path) -> None:
         least, share = np.zeros((2, len(self.run)))
@@ -138,8 +145,11 @@ class _Search:
             self.condition.failures[place] = -float(least[point]), float(share[point])
 
     def _value(self, path: Path, states: np.ndarray, share: float) -> np.ndarray:
-        (value,) = _tape(self.condition.margin)(*self._arguments(path, states, share))
-        return np.fmax(value, np.full(len(path.point), -np.inf))
+        """The most that the margin can be, at states that are this uncertain."""
+        blur = self.blur[:, self.run[path.point]]
+        value = self._enclosure(path, (states - blur, share), (states + blur, share))[1]
+        (exact,) = _tape(self.condition.margin)(*self._arguments(path, states, share))
+        return np.fmax(np.fmax(value, exact), np.full(len(path.point), -np.inf))
 
     def _arguments(self, path: Path, states: np.ndarray, share: float) -> list[Any]:
         """What the margin reads, with these `states`, at a `share` of each piece."""

@@ -12,8 +12,6 @@ from stlguide.stl.robustness import TINY, at_zero
 from stlguide.stl.tree import Comparison, Formula
 
 INEQUALITY, EQUALITY = 1e-9, 1e-7
-# Between samples, values are known only as well as they were integrated: this share of their range.
-_INTEGRATION = 1e-8
 
 Signals = Mapping[str, np.ndarray]  # with time on the last axis, and any batch before it
 
@@ -35,7 +33,7 @@ class Lenient:
         self._strict = [(at_zero(each) > 0) == negated for each, negated in places]
 
     @np.errstate(invalid="ignore")
-    def signals(self, signals: Signals, level: float, *, between: bool = False) -> Signals:
+    def signals(self, signals: Signals, level: float) -> Signals:
         """`signals` with the allowances, for a robustness that must reach `level`, 0 or more.
 
         A strict comparison is never allowed so much that it could pass while false.
@@ -46,10 +44,7 @@ class Lenient:
         for place, name in enumerate(self._allowances):
             left, right = sides[2 * place : 2 * place + 2]
             allowance = self._shares[place] * np.maximum(sizes[id(left)], sizes[id(right)])
-            if between:
-                gap = np.atleast_1d(left - right)
-                allowance = allowance + _INTEGRATION * _largest(gap - gap[..., :1])
-            elif self._strict[place]:
+            if self._strict[place]:
                 allowance = np.minimum(allowance, level / 2) - TINY
             found[name] = allowance
         return found

@@ -168,7 +168,7 @@ class Scores:
             given[name.name] = np.maximum(values[:, :-1], values[:, 1:]).clip(-1e300, 1e300)
 
     def _given(self, rules: Lenient) -> dict[str, np.ndarray]:
-        signals = rules.signals(self.signals, 0, between=True)
+        signals = rules.signals(self.signals, np.inf)
         return {name: values[..., : self.problem.steps] for name, values in signals.items()}
 
     def _moves(self, margin: Expr) -> bool:

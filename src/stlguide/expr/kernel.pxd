@@ -11,5 +11,5 @@ cdef class Machine:
     cdef int[::1] results
     cdef double[::1] memory
     cdef double* slots
-    cdef double* result(self, int output) noexcept nogil
-    cdef void run(self, int lanes) noexcept nogil
+    cdef double* result(self, int output) nogil
+    cdef void run(self, int lanes) nogil

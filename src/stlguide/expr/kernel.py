@@ -39,13 +39,11 @@ class Machine:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def result(self, output: cython.int) -> cython.p_double:
         return self.slots + self.results[output] * LANES
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def run(self, lanes: cython.int) -> cython.void:
         """Operators are numbered as in `operators.OPERATORS`."""
         for k in range(self.length):

@@ -19,6 +19,7 @@ from stlguide.models.kernel import Integrator
 # step; and the attempts after which a point counts as impossible to integrate.
 _ACCURATE = 3e-8, 0.0, 20_000  # far inside the millionth of a state's range that a plan may be off
 _ROUGH = 1e-3, 1 / 32, 200  # enough to compare routes, and quick even where an iterate is wild
+_ARITHMETIC = ("+", "-", "*", "/", "neg")
 _CALM = 2.0  # `exp` and `tanh` hide no narrow peak while their operand varies by less than this
 
 
@@ -122,7 +123,7 @@ class Flow(Equations):
     ) -> None:
         super().__init__(signals, _defined_everywhere(equations) if rough else equations, dt)
         self.pattern = _closure(self.pattern | np.eye(*self.pattern.shape, dtype=bool))
-        self._rough, self._stage = rough, self.operations
+        self._rough = rough
 
     def step(self, points: np.ndarray, times: Any) -> np.ndarray:
         rows = _rows(points, times)
@@ -132,7 +133,7 @@ class Flow(Equations):
         rows, n, batch = _rows(points, times), self._n, points.shape[:-1]
         identity = np.eye(*self.pattern.shape)[self.pattern]
         values = self._variational(rows[:, :-1], rows[:, -1], identity, 0)[0]
-        self.operations = 5 * self._stage * self._variational.attempts / max(len(rows), 1)
+        self.operations = self._variational.operations / max(len(rows), 1)
         jacobian = np.zeros((len(rows), *self.pattern.shape))
         jacobian[:, self.pattern] = values[:, n:]
         return values[:, :n].reshape(*batch, n), jacobian.reshape(*batch, n, -1)
@@ -227,8 +228,8 @@ class LinearFlow(Flow):
 
 def flow(signals: tuple[str, ...], equations: Sequence[Expr], dt: float, rough: bool) -> Flow:
     slopes = (slope for row in gradients(equations, signals[:-1]) for slope in row.values())
-    stepless = all(node.op not in ("floor", "where") for node in nodes(equations))
-    if stepless and TIME not in names(*equations) and all(s.op == "number" for s in slopes):
+    plain = all(not node.args or node.op in _ARITHMETIC for node in nodes(lower(equations)))
+    if plain and TIME not in names(*equations) and all(s.op == "number" for s in slopes):
         return LinearFlow(signals, equations, dt, False)
     general = Flow(signals, equations, dt, rough)
     general.linear = False  # its Jacobians come point by point

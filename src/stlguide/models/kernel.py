@@ -53,7 +53,6 @@ _FILTER = cython.declare(cython.double, 0.2)  # damps the stiff part of the esti
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _factorise(matrix: cython.p_double, pivots: cython.p_int, size: cython.int) -> cython.void:
     """LU with row swaps, in place."""
     for k in range(size):
@@ -76,7 +75,6 @@ def _factorise(matrix: cython.p_double, pivots: cython.p_int, size: cython.int) 
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _solve(
     matrix: cython.p_double, pivots: cython.p_int, size: cython.int, x: cython.p_double
 ) -> cython.void:
@@ -116,7 +114,7 @@ class Integrator:
     dt: cython.double
     tolerance: cython.double
     patience: cython.double
-    attempts = cython.declare(cython.longlong, visibility="readonly")  # in the last call
+    operations = cython.declare(cython.longlong, visibility="readonly")  # about, in the last call
 
     # Of the points in hand: where each is, how far through the step, and its next step size.
     points: cython.const[cython.double][:, :]
@@ -126,6 +124,7 @@ class Integrator:
     tries: cython.int[::1]
     elapsed: cython.double[::1]
     stride: cython.double[::1]
+    forced: cython.double[::1]  # `patience`, until the point turns out to be stiff
     moved: cython.double[:, ::1]
     # Of one attempt. Lanes are on the last axis.
     start: cython.double[:, ::1]
@@ -135,7 +134,7 @@ class Integrator:
     error: cython.double[::1]
     size: cython.double[::1]
     inner: cython.double[:, ::1]
-    # Of Newton's method, made when a point first needs them.
+    # Of Newton's method.
     matrix: cython.double[::1]
     pivots: cython.int[::1]
     stages: cython.double[:, ::1]
@@ -162,14 +161,17 @@ class Integrator:
         self.n, self.width = columns.shape[1], field.outputs - len(calm)
         self.m = field.inputs - self.width - 1
         self.point, self.tries = np.empty(LANES, np.longlong), np.empty(LANES, np.intc)
-        self.elapsed, self.stride = np.empty((2, LANES))
+        self.elapsed, self.stride, self.forced = np.empty((3, LANES))
         self.moved, self.start = np.empty((LANES, self.n)), np.empty((self.width, LANES))
         self.rates = np.empty((_STAGES, self.width, LANES))
         self.watched = np.empty((2, len(calm), LANES))
         self.step = np.empty(self.width)
         self.error, self.size = np.empty((2, self.n))
         self.inner, self.stages = np.empty((3, self.n)), np.empty((3, _NODES * self.n))
-        self.matrix, self.pivots = np.empty(0), np.empty(_NODES * self.n, np.intc)
+        self.matrix, self.pivots = (
+            np.empty((_NODES * self.n) ** 2),
+            np.empty(_NODES * self.n, np.intc),
+        )
 
     def __call__(
         self, points: np.ndarray, times: np.ndarray, first: np.ndarray, room: cython.Py_ssize_t
@@ -182,11 +184,12 @@ class Integrator:
         values[:, : self.n], values[:, self.n :] = points[:, : self.n], first
         spans, controls = np.empty((room, 3)), np.empty((room, 5, self.n))
         self.points, self.times, self.values = points, times, values
-        self.spans, self.controls, self.pieces, self.attempts = spans, controls, 0, 0
+        self.spans, self.controls, self.pieces, self.operations = spans, controls, 0, 0
         self._all()
         return values, spans[: self.pieces], controls[: self.pieces], self.pieces
 
     @cython.cfunc
+    @cython.nogil
     def _all(self) -> cython.void:
         """A lane whose point is done takes the next, so no point waits for a slow one."""
         waiting: cython.Py_ssize_t = 0
@@ -194,35 +197,42 @@ class Integrator:
         while lanes or waiting < self.points.shape[0]:
             while lanes < LANES and waiting < self.points.shape[0]:
                 self.point[lanes], self.tries[lanes] = waiting, 0
-                self.elapsed[lanes], self.stride[lanes] = 0, 1
+                self.elapsed[lanes], self.stride[lanes], self.forced[lanes] = 0, 1, self.patience
                 for i in range(self.n):
                     self.moved[lanes, i] = 0
                 lanes, waiting = lanes + 1, waiting + 1
             self._explicit(lanes)
             for lane in range(lanes - 1, -1, -1):
                 # Looking for stiffness costs as much as a step, so only slow points do, in turns.
-                due = self.tries[lane] % 4 == 2 or self.stride[lane] <= self.patience
+                due: cython.bint = (
+                    self.tries[lane] % 4 == 2 or self.stride[lane] <= self.forced[lane]
+                )
                 if due and self.stride[lane] < 0.1:
                     while self.elapsed[lane] < 1 and self._is_stiff(lane):
+                        self.forced[lane] = 0
                         self._implicit(lane)
                 if self.elapsed[lane] >= 1:
                     lanes -= 1
                     self.point[lane], self.tries[lane] = self.point[lanes], self.tries[lanes]
                     self.elapsed[lane], self.stride[lane] = self.elapsed[lanes], self.stride[lanes]
+                    self.forced[lane] = self.forced[lanes]
                     for i in range(self.n):
                         self.moved[lane, i] = self.moved[lanes, i]
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _time(self, lane: cython.int, node: cython.double) -> cython.double:
         share = self.elapsed[lane] + node * self.stride[lane]
         return self.times[self.point[lane]] + self.dt * min(max(share, _INSET), 1 - _INSET)
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _explicit(self, lanes: cython.int) -> cython.void:
         """One attempt in every lane."""
-        slots, width = self.field.slots, self.width
+        slots: cython.p_double = self.field.slots
+        width: cython.int = self.width
+        at: cython.p_double
+        rate: cython.p_double
         h = cython.declare(cython.double[64])
         for p in range(lanes):
             h[p] = self.stride[p] * self.dt
@@ -256,7 +266,8 @@ class Integrator:
             for i in range(width):
                 self.step[i] = slots[i * LANES + p] - self.start[i, p]
             for i in range(self.n):
-                error, bend = 0.0, 0.0
+                error: cython.double = 0
+                bend: cython.double = 0
                 for stage in range(_STAGES):
                     error += _TABLEAU[8, stage] * self.rates[stage, i, p]
                     bend += _TABLEAU[9, stage] * self.rates[stage, i, p]
@@ -265,10 +276,10 @@ class Integrator:
                 self.inner[0, i], self.inner[2, i] = first / 4, self.step[i] - last / 4
                 self.inner[1, i] = self.step[i] / 2 + (first - last + bend) / 6
             self._measure(p)
-            self._conclude(p, self._relative(p, cython.address(self.error[0]), 1), self.patience)
+            self._conclude(p, self._relative(p, cython.address(self.error[0]), 1))
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _watch(self, lane: cython.int, source: cython.int, first: cython.bint) -> cython.void:
         for j in range(self.calm.shape[0]):
             value = self.field.result(self.width + j)[source]
@@ -276,10 +287,10 @@ class Integrator:
             self.watched[1, j, lane] = value if first else max(value, self.watched[1, j, lane])
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _measure(self, lane: cython.int) -> cython.void:
         """Each state's size: its movement, with a floor that rounding in the others may need."""
-        largest = 0.0
+        largest: cython.double = 0
         for i in range(self.n):
             now, origin = self.values[self.point[lane], i], self.points[self.point[lane], i]
             reach = max(self.moved[lane, i], fabs(now + self.step[i] - origin))
@@ -289,7 +300,7 @@ class Integrator:
             self.size[i] += 1e-6 * largest + 1e-300
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _relative(
         self, lane: cython.int, error: cython.p_double, each: cython.int
     ) -> cython.double:
@@ -304,19 +315,17 @@ class Integrator:
         return worst / (self.tolerance * max(self.stride[lane], 0.01))
 
     @cython.cfunc
-    @cython.exceptval(check=False)
-    def _conclude(
-        self, lane: cython.int, error: cython.double, patience: cython.double
-    ) -> cython.void:
+    @cython.nogil
+    def _conclude(self, lane: cython.int, error: cython.double) -> cython.void:
         """Take or refuse the attempt that `step` and `inner` describe, and choose the next size."""
         point, stride = self.point[lane], self.stride[lane]
         self.tries[lane] += 1
-        self.attempts += 1
+        self.operations += _STAGES * (self.field.length + 4 * self.width) + 200
         for j in range(self.calm.shape[0] if stride > _FINEST_WATCH else 0):
             low, high = self.watched[0, j, lane], self.watched[1, j, lane]
             if high - low > max(self.calm[j], low, -high):
                 error = max(error, 20.0)
-        shortest = max(patience, _SHORTEST) if isfinite(error) else _SHORTEST
+        shortest = max(self.forced[lane], _SHORTEST) if isfinite(error) else _SHORTEST
         if error <= 1 or (stride <= shortest and isfinite(error)):
             self._record(lane)
             for i in range(self.width):
@@ -337,7 +346,7 @@ class Integrator:
         self.stride[lane] = min(max(wanted, min(stride, shortest)), 1 - self.elapsed[lane])
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _record(self, lane: cython.int) -> cython.void:
         piece, point = self.pieces, self.point[lane]
         self.pieces += 1
@@ -352,7 +361,7 @@ class Integrator:
                 self.controls[piece, 1 + j, i] = now + self.inner[j, i]
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _at_nodes(
         self, machine: Machine, width: cython.int, lane: cython.int, increments: cython.p_double
     ) -> cython.void:
@@ -370,7 +379,7 @@ class Integrator:
         machine.run(_NODES + 1)
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _is_stiff(self, lane: cython.int) -> cython.bint:
         """By the power method, whose mean growth does not depend on the states' units for long."""
         vector, image = cython.address(self.stages[0, 0]), cython.address(self.stages[1, 0])
@@ -398,11 +407,10 @@ class Integrator:
         return growth > 1
 
     @cython.cfunc
+    @cython.nogil
     def _implicit(self, lane: cython.int) -> cython.void:
         """One attempt by collocation. Unknowns are increments, state by state and node by node."""
         n, size, h = self.n, _NODES * self.n, self.stride[lane] * self.dt
-        if not self.matrix.shape[0]:
-            self.matrix = np.empty(size * size)
         matrix, pivots = cython.address(self.matrix[0]), cython.address(self.pivots[0])
         z, change = cython.address(self.stages[0, 0]), cython.address(self.stages[1, 0])
         for i in range(size):
@@ -411,6 +419,7 @@ class Integrator:
         slow: cython.bint = True
         for turn in range(12):
             self._at_nodes(self.slopes, n, lane, z)
+            self.operations += 8 * self.slopes.length + size * size * (2 + slow * n)
             if slow:
                 self._newton_matrix(h)
             for i in range(n):
@@ -428,7 +437,7 @@ class Integrator:
             if turn and left < 0.05 and (left <= before or left < 1e-4):
                 break
             if not isfinite(left) or turn == 11:
-                self._conclude(lane, INFINITY, 0)
+                self._conclude(lane, INFINITY)
                 return
             before, slow = left, left > 0.02 * before
 
@@ -463,10 +472,10 @@ class Integrator:
             matrix[self.entries[e, 0] * n + self.entries[e, 1]] -= _FILTER * h * slope
         _factorise(matrix, pivots, n)
         _solve(matrix, pivots, n, cython.address(self.error[0]))
-        self._conclude(lane, self._relative(lane, cython.address(self.error[0]), 1), 0)
+        self._conclude(lane, self._relative(lane, cython.address(self.error[0]), 1))
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _integrate(
         self, h: cython.double, rates: cython.p_double, out: cython.p_double
     ) -> cython.void:
@@ -476,7 +485,7 @@ class Integrator:
                 out[p] += h * _RADAU[p, q] * rates[q]
 
     @cython.cfunc
-    @cython.exceptval(check=False)
+    @cython.nogil
     def _newton_matrix(self, h: cython.double) -> cython.void:
         size, matrix = _NODES * self.n, cython.address(self.matrix[0])
         for i in range(size * size):

@@ -106,7 +106,7 @@ class Polish:
         budget.rollouts += batch
         work = 1e-5 * (4 * now.dual.shape[1] + stages * guesses.shape[2] * (12 + self._band.depth))
         for left in range(effort.iterations, 0, -1):
-            integration = 1.5e-6 * stages * self._program.dynamics.operations
+            integration = 6e-7 * stages * self._program.dynamics.operations
             budget.add(0.27 + (work + integration) * int(active.sum()))
             if left <= _LAST_ITERATIONS:  # stop improving, so that at least the equations hold
                 now.damping = np.maximum(now.damping, 4.0 ** (_LAST_ITERATIONS - left))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -109,6 +110,13 @@ def proven(problem: Problem, run: Run) -> tuple[str, float | None]:
     if not math.isfinite(bound):
         return status, None
     return "optimal" if run.solved and abs(bound - reached) <= _GAP * abs(bound) else status, bound
+
+
+@lru_cache(maxsize=64)
+def depths(margins: tuple[Expr, ...]) -> np.ndarray:
+    """How far below zero each margin can go; infinite if without end, or if never."""
+    lows = np.array([bounds(margin, {})[0] for margin in margins], float)
+    return np.where(lows < 0, -lows, np.inf)
 
 
 def least_cost(problem: Problem) -> float:

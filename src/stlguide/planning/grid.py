@@ -11,6 +11,7 @@ import numpy as np
 from stlguide.evaluate.scores import arrivals, cost_of
 from stlguide.ocp.band import Band
 from stlguide.ocp.interior import Effort, Polish
+from stlguide.planning.bounds import depths
 from stlguide.planning.scene import Scene
 from stlguide.planning.scheduler import ExtraMargin, Scheduler
 from stlguide.planning.transcription import transcribe
@@ -45,7 +46,8 @@ class Grid:
     """`steps` steps of `dt`. If `exact`, that is the problem's own grid and its accurate dynamics.
 
     `extra_margin` is added to what the task and the limits on states require. `chords` is how many
-    points within each step are kept clear, and `cuts` are as for `transcribe`.
+    points within each step are kept clear, and `cuts` are as for `transcribe`. Walls are made
+    thicker by `berth`, in typical sizes.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class Grid:
         extra_margin: ExtraMargin = 0.0,
         chords: int = 0,
         cuts: np.ndarray | None = None,
+        berth: float = 0.0,
     ) -> None:
         self.scene, self.steps = scene, steps
         problem = self.problem = scene.problem
@@ -69,11 +72,14 @@ class Grid:
         self.dynamics = scene.dynamics(dt, rough=not exact)
         rows = scheduler.task, scheduler.limits
         self.transcription = transcribe(
-            problem, self.dynamics, self.times, *rows, scene.sizes, cuts
+            problem, self.dynamics, self.times, *rows, scene.sizes, depths(scheduler.sources), cuts
         )
         self.program, self.cost_size = self.transcription.program, self.transcription.cost_size
         self.first_limit = len(scheduler.task)
         self.row_size = self.program.row_size[: self.program.first_fixed, None, None]
+        if berth:
+            walls = scheduler.walls[:, None, None] * (self.times > 0)
+            scheduler.extra = scheduler.extra + berth * self.row_size * walls
 
     @cached_property
     def _band(self) -> Band:

@@ -28,6 +28,7 @@ _PATIENCE, _FEW_OBSTACLES = 64, 3
 _DESCENT_BUDGET, _SOLVED_BUDGET, _UNSOLVED_BUDGET = 800.0, 2200.0, 10_000.0
 _LEAST_WORK = 200.0  # where starts are cheap, more of them are made
 _AGREEING_STARTS, _MOST_STARTS, _FINISHED = 3, 8, 3
+_BERTH = 0.02
 _SAME, _MISLEADING, _HOPELESS_ROUTE = 0.005, 0.05, 0.6
 
 
@@ -147,7 +148,10 @@ class Planner:
 
     def _explore(self, refinement: int, start: int) -> tuple[Grid, list[Plan], bool]:
         """The best plan of each route on a coarse grid, and whether there was little to choose."""
-        grid = self.finisher.grid(*coarse_grid(self.scene, refinement))
+        # A search that works to a tolerance can walk through a wall that is thinner than that.
+        stuck = self.finisher.best is not None and not self.finisher.best.solved
+        berth = _BERTH * (stuck and start % 2)
+        grid = self.finisher.grid(*coarse_grid(self.scene, refinement), berth=berth)
         raised = self._raised(grid, start)
         sketcher = Sketcher(raised, self._rng, self.budget)
         guesses = sketcher(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stlguide.expr.intervals import bounds
+from stlguide.planning.bounds import depths
 from stlguide.planning.scene import Scene
 
 _FEWEST_STEPS, _MOST_STEPS = 24, 120
@@ -44,10 +44,10 @@ def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float]:
 def _obstacle_radius(scene: Scene) -> float:
     """The median depth of the round obstacles, in typical sizes. Longer steps would jump them."""
     held = (part for node in scene.form.root.conditions() if node.held for part in node.conjuncts)
-    pieces = [part.margin for part in held if part.margin and not part.children]
-    depths = {piece: -low for piece in pieces if -np.inf < (low := bounds(piece, {})[0]) < 0}
-    if not depths:
+    pieces = tuple(part.margin for part in held if part.margin and not part.children)
+    deep = {p: depth for p, depth in zip(pieces, depths(pieces), strict=True) if depth < np.inf}
+    if not deep:
         return np.inf
-    _, slopes = scene.slopes(tuple(depths), scene.sizes.points[:8])
+    _, slopes = scene.slopes(tuple(deep), scene.sizes.points[:8])
     steepness = np.linalg.norm(slopes.T * scene.size[scene.coordinates], axis=-1).min(0)
-    return float(np.median(np.nan_to_num(list(depths.values()) / steepness, nan=np.inf)))
+    return float(np.median(np.nan_to_num(list(deep.values()) / steepness, nan=np.inf)))

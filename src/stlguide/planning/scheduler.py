@@ -9,7 +9,7 @@ import numpy as np
 from stlguide.expr.calculus import gradients, terms
 from stlguide.expr.operators import ONE
 from stlguide.expr.tape import tape_of
-from stlguide.expr.tree import TIME, Expr, signal, substitute
+from stlguide.expr.tree import TIME, Expr, Operand, apply, signal, substitute
 from stlguide.ocp.constraints import following
 from stlguide.planning.plateaus import sloped
 from stlguide.planning.transcription import reads_any
@@ -55,13 +55,21 @@ class _Rows:
             for i, row in zip(bridging, slopes, strict=True)
             if any(s.op != "number" for s in row.values())
         ]
-        self.chord_pieces, self.table = curved * chords, self.pieces
-        for share in np.arange(1, chords + 1) / (chords + 1):
+        self.chord_pieces, self.table = curved * (chords + 1), self.pieces
+
+        def along(piece: int, share: Operand) -> Expr:
             point = {
                 x: (1 - share) * signal(x) + share * signal(following(x)) for x in system.states
             }
-            point[TIME] = signal(TIME) + share * dt
-            self.table += substitute([self.pieces[piece] for piece in curved], point)
+            return substitute([self.pieces[piece]], point | {TIME: signal(TIME) + share * dt})[0]
+
+        for share in np.arange(1, chords + 1) / (chords + 1):
+            self.table += tuple(along(piece, share) for piece in curved)
+        for piece in curved:  # the vertex of a parabola through three points finds a thin ellipse
+            first, middle, last = (along(piece, share) for share in (0.0, 0.5, 1.0))
+            bend = apply("max", first - 2 * middle + last, 1e-3 * abs(first - last) + 1e-100)
+            vertex = apply("min", apply("max", 0.5 + (first - last) / (4 * bend), 0), 1)
+            self.table += (along(piece, vertex),)
 
     def bridge(
         self, reading: Reading, demands: dict[Node, np.ndarray], enough: float, levels: np.ndarray
@@ -99,10 +107,15 @@ class Scheduler:
         self.has_inside = ~_equalities(self.sources, len(self.task), problem.min_robustness)
         # Whether a constraint is one alternative of several.
         self.optional = np.zeros(len(self.sources), bool)
-        for part, first in zip(parts, (0, len(self.task)), strict=False):
-            for node in part.root.walk():
+        # Whether it keeps the path out of something, between samples too.
+        self.walls = np.zeros(len(self.sources), bool)
+        for rows, first in zip(self._parts, (0, len(self.task)), strict=False):
+            for node in rows.form.root.walk():
                 if node.kind in ("or", "release"):
                     self.optional[first + np.array(node.pieces())] = True
+            own = [leaf.index for node in rows.kept for leaf in node.leaves() if leaf.index >= 0]
+            self.walls[first + np.array(own, int)] = True
+        self.walls[len(self.task) :] &= self.optional[len(self.task) :]
         self._clashes = _clashes(form)
         wanted = (
             np.atleast_2d(extra(self.sources) if callable(extra) else extra) + 0 * problem.times

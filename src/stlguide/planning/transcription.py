@@ -25,6 +25,7 @@ ROBUSTNESS = "#robustness"
 # cost must never give way; limits on states give way after the task.
 _TASK_PENALTY, _LIMIT_PENALTY, _FIXED_PENALTY = 1e3, 1e4, 1e7
 _TIE_BREAK = 1e-3
+_SIZE_A_DEPTH = 30  # else the whole depth of a thin obstacle would be within the tolerance
 _LARGEST_ROBUSTNESS = 1e6  # where a task would let it grow without end
 
 
@@ -53,9 +54,13 @@ def transcribe(
     task: tuple[Expr, ...],
     limits: tuple[Expr, ...],
     sizes: Sizes,
+    depths: np.ndarray,
     cuts: np.ndarray | None = None,
 ) -> Transcription:
-    """`cuts` (C, stages, n + m + 1) are more rows, `cut . (x, u, 1) >= 0`, or NaN for none."""
+    """`depths` are how far below zero each row of the `task` and the `limits` can go.
+
+    `cuts` (C, stages, n + m + 1) are more rows, `cut . (x, u, 1) >= 0`, or NaN for none.
+    """
     system, cost, margin = problem.system, problem.cost, problem.min_robustness
     kinks: list[tuple[Expr, bool]] = []
     if cost is None:
@@ -87,6 +92,7 @@ def transcribe(
     arguments = (*variables, *map(following, variables), TIME)
     values = tape_of(arguments, (*table, running, final)).stacked(*typical * 2, sizes.points[:, -1])
     row_size = _near_zero(values[:-2])
+    row_size[: len(depths)] = np.minimum(row_size[: len(depths)], _SIZE_A_DEPTH * depths)
     cost_size = float(_spread(grid_times[-1] * values[-2] + values[-1]))
     if cost is None:
         cost_size = 0.1 * float(np.median(row_size[: len(task)]))

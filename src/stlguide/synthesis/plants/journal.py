@@ -18,8 +18,7 @@ from stlguide.control.storage import encode, read
 from stlguide.problem.description import describe
 from stlguide.problem.problem import Problem
 from stlguide.runtime.atomic import check_writable, write_atomically
-from stlguide.runtime.entries import described
-from stlguide.runtime.errors import InputError, located
+from stlguide.runtime.errors import located
 from stlguide.runtime.executors import run_jobs
 from stlguide.runtime.fingerprint import digest
 from stlguide.synthesis.plants.identity import content_of, is_random, name_of
@@ -66,8 +65,6 @@ class Journal:
         self._run, self._seed, self._executor = partial(_run_job, problem, plant), seed, executor
         if folder is None:
             return
-        if not isinstance(folder, str | PathLike):
-            raise InputError(f"journal must be the path of a folder, not {described(folder)}")
         self.folder = Path(folder) / digest([describe(problem), name_of(plant), method, int(seed)])
         check_writable(self._path(0))
         self._stored = next(n for n in itertools.count() if n == most or not self._path(n).exists())
