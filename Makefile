@@ -32,7 +32,7 @@ gallery: .venv/installed
 	$(PYTHON) -m venv $(@D)
 
 .venv/installed-dev: EXTRAS := [dev]
-.venv/installed .venv/installed-dev: pyproject.toml setup.py $(wildcard src/stlguide/*/kernel.*[yd]) | .venv/pyvenv.cfg
+.venv/installed .venv/installed-dev: pyproject.toml setup.py $(wildcard src/stlguide/*/*kernel.p*[yd]) | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)'
 	$(BIN)/python -m compileall -q src
 	touch $@

@@ -26,7 +26,7 @@ kernels = [
         [str(path)],
         extra_compile_args=[] if sys.platform == "win32" else FLAGS,
     )
-    for path in sorted(Path("src").rglob("kernel.py"))
+    for path in sorted(Path("src").rglob("*kernel.py"))
 ]
 setup(
     ext_modules=cythonize(

@@ -3,11 +3,9 @@
 import numpy as np
 
 from stlguide.models.system import System
+from stlguide.ocp.riccati_kernel import Riccati
 from stlguide.problem.problem import Problem
 
-# The weight that ties each state to the one before. It also caps the cost-to-go of a mode that
-# no input reaches, where the exact recursion would overflow.
-_TIE = 1e8
 _PROBES = 16
 
 
@@ -54,36 +52,17 @@ def state_scales(
 def lqr_gains(
     jacobians: np.ndarray, state_scale: np.ndarray, input_scale: np.ndarray, final_weight: float
 ) -> np.ndarray:
-    """Gains (N, m, n) that minimise the sum of |x / state_scale|^2 + |u / input_scale|^2.
-
-    With the unknowns in the order x_N, u_{N-1}, x_{N-1}, ... and the dynamics as a stiff penalty,
-    a banded Cholesky factorisation is the Riccati recursion, run inside LAPACK.
-    """
-    from scipy.linalg.lapack import dpbtrf
-
+    """Gains (N, m, n) that minimise the sum of |x / state_scale|^2 + |u / input_scale|^2."""
     steps, n, width = jacobians.shape
-    m, size = width - n, width + n
-    weights = np.r_[np.ones(m), np.where(state_scale > 0, 1.0, 1e-6)]
+    weights = np.tile(
+        np.r_[np.where(state_scale > 0, 1.0, 1e-6), np.ones(width - n)], (steps + 1, 1)
+    )
+    weights[-1] *= np.repeat([final_weight, 0], [n, width - n])
     state_scale = np.where(state_scale > 0, state_scale, 1.0)
-    ratios = np.r_[state_scale, input_scale] / state_scale[:, None]
-    scaled = jacobians[::-1] * ratios
-    defect = np.empty((steps, n, size))  # over x_{k+1}, u_k, x_k
-    defect[..., :n] = -np.eye(n)
-    defect[..., n:width], defect[..., width:] = scaled[..., n:], scaled[..., :n]
-    defect /= np.abs(defect).max(axis=2, keepdims=True)
-    blocks = _TIE * (defect.transpose(0, 2, 1) @ defect)
-
-    band = np.zeros((steps + 1, width, size))  # [step, column, distance below the diagonal]
-    for column in range(size):
-        later, place = divmod(column, width)
-        band[later : steps + later, place, : size - column] += blocks[:, column, column:]
-    band[..., 0] += np.roll(weights, n)
-    band[0, :n, 0] += (final_weight - 1) * weights[m:]
-    factor, _ = dpbtrf(band.reshape(-1, size).T, lower=1, overwrite_ab=1)
-
-    rows = factor.T.reshape(steps + 1, width, size)[:steps, n:]
-    gains = np.empty((steps, m, n))
-    for j in reversed(range(m)):  # back substitution through each input's row of the factor
-        coupled = (rows[:, j, 1 : m - j, None] * gains[:, j + 1 :]).sum(axis=1)
-        gains[:, j] = (rows[:, j, m - j : width - j] - coupled) / rows[:, j, :1]
-    return gains[::-1] * input_scale[:, None] / state_scale
+    scaled = jacobians * (np.r_[state_scale, input_scale] / state_scale[:, None])
+    pattern = scaled.any(0) | np.eye(n, width, dtype=bool)
+    riccati = Riccati(pattern, steps + 1, 0, width, False)
+    gains = riccati.gains(np.ascontiguousarray(scaled[:, pattern]), weights)
+    if gains is None:  # along a plan that blew up
+        return np.zeros((steps, width - n, n))
+    return gains * input_scale[:, None] / state_scale

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -9,29 +10,27 @@ from stlguide.expr.calculus import gradients, hessian
 from stlguide.expr.operators import SMALLEST_ROOT
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import Expr, number, rebuild, signal
+from stlguide.ocp.rows_kernel import Family
 
 # The radius within which the tip of a norm is rounded off. Names with "#" cannot be a user's.
 ROUNDING = "#rounding"
 
 
 class Smooth:
-    """Call with the `variables`, the `others` and the rounding, all of one shape.
-
-    Returns the value, the slopes along `self.read`, and the curvatures at `self.pairs`.
-    """
+    """A tape from the `variables`, the `others` and the rounding to a value and its derivatives."""
 
     def __init__(self, expression: Expr, variables: Sequence[str], others: Sequence[str]) -> None:
         (slopes,) = gradients([expression], variables)
         slopes = dict(sorted(slopes.items()))
         curvature = hessian(expression, variables, round_norms=True)
-        self.read = np.array(list(slopes), int)
-        self.pairs = np.array(list(curvature), int).reshape(-1, 2).T
+        self._read = np.array(list(slopes), int)
+        self._pairs = np.array(list(curvature), int).reshape(-1, 2).T
         derivatives = rebuild([*slopes.values(), *curvature.values()], _round_tips)
         self._tape = Tape([*variables, *others, ROUNDING], [expression, *derivatives])
 
-    def __call__(self, *arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        values = self._tape.stacked(*arguments)
-        return values[0], values[1 : 1 + len(self.read)], values[1 + len(self.read) :]
+    def family(self, members: Any, variables: Any, parameters: np.ndarray) -> Family:
+        tape = self._tape.machine()
+        return Family(tape, self._read, self._pairs, members, variables, parameters)
 
 
 smooth = lru_cache(maxsize=256)(Smooth)

@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 
 from stlguide.evaluate.scores import arrivals, cost_of
-from stlguide.ocp.band import Band
 from stlguide.ocp.interior import Effort, Polish
 from stlguide.planning.bounds import depths
 from stlguide.planning.scene import Scene
@@ -82,8 +81,8 @@ class Grid:
             scheduler.extra = scheduler.extra + berth * self.row_size * walls
 
     @cached_property
-    def _band(self) -> Band:
-        return Band(self.program, wide=self.scheduler.has_chords)
+    def _polish(self) -> Polish:
+        return Polish(self.program)
 
     def lacking(
         self, levels: np.ndarray, margins: np.ndarray, robustness: np.ndarray
@@ -153,8 +152,8 @@ class Grid:
             aimed[: self.first_limit] -= levels[: self.first_limit].clip(min=-_HOPELESS)
         aimed[~self.transcription.free_at_start, :, 0] = -np.inf
         aimed = np.concatenate([aimed, self.transcription.fixed_levels.repeat(batch, 1)])
-        polish = Polish(program, self._band, effort, self.cost_size)
-        polished = polish(guesses, aimed, self.scene.coordinates, cutoff, budget)
+        route = self.scene.coordinates
+        polished = self._polish(guesses, aimed, effort, self.cost_size, budget, route, cutoff)
 
         trajectories = polished.points[..., program.signals]
         violation, objective, robustness = self.assess(trajectories)
@@ -164,7 +163,7 @@ class Grid:
                 hamiltonian += weight * self.times[1] * (self.times[:-1] < when[:, None])
             violation = np.nan_to_num(violation + polished.defect_norm + 0 * objective, nan=np.inf)
         violation[violation < 10 * effort.feasibility] = 0
-        required, multipliers = schedule > -np.inf, np.nan_to_num(polished.multipliers[:-1])
+        required, multipliers = schedule > -np.inf, np.nan_to_num(polished.multipliers)
         return [
             Plan(
                 trajectories[b],

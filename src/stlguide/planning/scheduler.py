@@ -10,9 +10,8 @@ from stlguide.expr.calculus import gradients, terms
 from stlguide.expr.operators import ONE
 from stlguide.expr.tape import tape_of
 from stlguide.expr.tree import TIME, Expr, Operand, apply, signal, substitute
-from stlguide.ocp.constraints import following
+from stlguide.ocp.constraints import following, reads_any
 from stlguide.planning.plateaus import sloped
-from stlguide.planning.transcription import reads_any
 from stlguide.problem.problem import Problem
 from stlguide.stl.normal import Node, NormalForm, smooth_form
 from stlguide.stl.schedule import Reading

@@ -5,17 +5,17 @@ the limits' pieces, and then rows whose levels never change.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import reduce
 
 import numpy as np
 
 from stlguide.expr.calculus import terms
 from stlguide.expr.operators import ZERO, plus, times
 from stlguide.expr.tape import tape_of
-from stlguide.expr.tree import TIME, Expr, names, number, signal
+from stlguide.expr.tree import TIME, Expr, number, signal
 from stlguide.models.dynamics import Dynamics
 from stlguide.models.saturation import Saturation
-from stlguide.ocp.constraints import following
+from stlguide.ocp.constraints import following, reads_any
 from stlguide.ocp.program import Program
 from stlguide.problem.problem import Problem
 from stlguide.stl.predicates import split_kinks
@@ -132,11 +132,6 @@ def transcribe(
     return Transcription(
         program, cost_size, levels, input_rows, reads_any(table[:first_fixed], free)
     )
-
-
-@lru_cache(maxsize=64)
-def reads_any(table: tuple[Expr, ...], variables: tuple[str, ...]) -> np.ndarray:
-    return np.array([not set(names(row)).isdisjoint(variables) for row in table], bool)
 
 
 def _near_zero(values: np.ndarray) -> np.ndarray:
