@@ -23,7 +23,8 @@ from random_problems import random_problem
 
 import stlguide
 from stlguide.io.results import save
-from stlguide.planning.planner import Planner, Stages
+from stlguide.planning.planner import Planner
+from stlguide.planning.start import Stages
 
 EXAMPLES = Path(stlguide.__file__).parent / "examples"
 BEST = json.loads((Path(__file__).parent / "best.json").read_text())

@@ -5,6 +5,7 @@ Each slot holds `LANES` points side by side, so one dispatch serves a run of vec
 
 import cython
 import numpy as np
+from cython.cimports.cpython.buffer import PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.libc import math
 
 
@@ -35,6 +36,62 @@ class Machine:
                 result = self.result(i)
                 for p in range(lanes):
                     view[first + p, i] = result[p]
+        return values
+
+    def stacked(self, arguments: tuple, shape: tuple) -> np.ndarray:
+        """The outputs (outputs, *shape) for float64 arrays and floats that broadcast to `shape`."""
+        assert len(arguments) == self.inputs
+        values = np.empty((self.outputs, *shape))
+        flat: cython.double[::1] = values.reshape(-1)
+        if not flat.shape[0]:
+            return values
+        axes: cython.int = max(len(shape), 1)
+        count: cython.Py_ssize_t = flat.shape[0] // self.outputs
+        # A row for each input: its strides, then its address. Then the sizes, and the index.
+        table: cython.Py_ssize_t[:, ::1] = np.zeros((self.inputs + 2, axes + 1), np.intp)
+        sizes, index = (
+            cython.address(table[self.inputs, 0]),
+            cython.address(table[self.inputs + 1, 0]),
+        )
+        for axis in range(axes):
+            sizes[axis] = shape[axis] if shape else 1
+        view = cython.declare(Py_buffer)
+        for i in range(self.inputs):
+            if isinstance(arguments[i], float):
+                for p in range(LANES):
+                    self.slots[i * LANES + p] = arguments[i]
+                continue
+            PyObject_GetBuffer(arguments[i], cython.address(view), PyBUF_STRIDES)
+            table[i, axes] = cython.cast(cython.Py_ssize_t, view.buf)
+            for axis in range(view.ndim):
+                if view.shape[axis] > 1:
+                    table[i, axes - view.ndim + axis] = view.strides[axis]
+            PyBuffer_Release(cython.address(view))
+
+        first: cython.Py_ssize_t
+        for first in range(0, count, LANES):
+            lanes: cython.int = min(LANES, count - first)
+            filled: cython.int = 0
+            while filled < lanes:  # a run along the last axis at a time
+                length: cython.int = min(lanes - filled, sizes[axes - 1] - index[axes - 1])
+                for i in range(self.inputs):
+                    address: cython.Py_ssize_t = table[i, axes]
+                    if address:
+                        for axis in range(axes):
+                            address += index[axis] * table[i, axis]
+                        slot, stride = self.slots + i * LANES + filled, table[i, axes - 1]
+                        for p in range(length):
+                            slot[p] = cython.cast(cython.p_double, address + p * stride)[0]
+                filled += length
+                index[axes - 1] += length
+                for axis in range(axes - 1, 0, -1):
+                    if index[axis] == sizes[axis]:
+                        index[axis], index[axis - 1] = 0, index[axis - 1] + 1
+            self.run(lanes)
+            for i in range(self.outputs):
+                result, out = self.result(i), cython.address(flat[i * count + first])
+                for p in range(lanes):
+                    out[p] = result[p]
         return values
 
     @cython.cfunc

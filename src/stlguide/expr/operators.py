@@ -60,16 +60,6 @@ def times(a: Expr, b: Expr) -> Expr:
     return b if a is ONE else fold("*", (a, b))
 
 
-def _like_numpy(op: str, checked: Callable[..., float]) -> Callable[..., float]:
-    """NumPy's last digit differs from `math`'s, and an unstable replay would magnify that."""
-
-    def function(*arguments: float) -> float:
-        checked(*arguments)  # raises where NumPy would warn
-        return float(NUMPY[op](*arguments))
-
-    return function
-
-
 def _function(
     name: str, partial: Callable[[Expr, Expr], Expr], enclosure: Any = None, scalar: Any = None
 ) -> Operator:
@@ -77,7 +67,7 @@ def _function(
     return Operator(
         1,
         name,
-        scalar or _like_numpy(name, getattr(math, name)),
+        scalar or getattr(math, name),
         lambda node, a: (partial(node, a),),
         enclosure or enclosures.rising(getattr(np, name)),
     )
@@ -115,22 +105,18 @@ OPERATORS: dict[str, Operator] = {
         lambda node, a, b: (fold("/", (ONE, b)), -node / b),
         enclosures.divide,
     ),
-    "^": Operator(2, "power", _like_numpy("^", math.pow), _power_partials, enclosures.power),
+    "^": Operator(2, "power", math.pow, _power_partials, enclosures.power),
     "neg": Operator(1, operator.neg, operator.neg, lambda *_: (MINUS_ONE,), enclosures.negative),
     "abs": Operator(1, abs, abs, lambda _, a: (apply("where", a, 1, -1),), enclosures.magnitude),
-    "sqrt": _function(
-        "sqrt", lambda node, _: 0.5 / apply("max", node, SMALLEST_ROOT), scalar=math.sqrt
-    ),
+    "sqrt": _function("sqrt", lambda node, _: 0.5 / apply("max", node, SMALLEST_ROOT)),
     "exp": _function("exp", lambda node, _: node),
     "log": _function("log", lambda _, a: 1 / a),
     "sin": _function("sin", lambda _, a: apply("cos", a), enclosures.sine),
     "cos": _function("cos", lambda _, a: -apply("sin", a), enclosures.cosine),
     "tan": _function("tan", lambda node, _: 1 + node * node, enclosures.tangent),
     "tanh": _function("tanh", lambda node, _: 1 - node * node),
-    "floor": _function("floor", lambda *_: ZERO),
-    "atan2": Operator(
-        2, "atan2", _like_numpy("atan2", math.atan2), _angle_partials, enclosures.angle
-    ),
+    "floor": _function("floor", lambda *_: ZERO, scalar=lambda a: float(math.floor(a))),
+    "atan2": Operator(2, "atan2", math.atan2, _angle_partials, enclosures.angle),
     "min": Operator(
         2,
         "minimum",

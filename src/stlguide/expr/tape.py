@@ -1,7 +1,7 @@
 """Evaluation of expressions as a flat list of steps: on NumPy, JAX, plain floats or compiled."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -91,12 +91,17 @@ class Tape:
         return Machine(len(self.inputs), code.reshape(-1, 5).clip(0), slots, results)
 
     def stacked(self, *arguments: Any) -> np.ndarray:
-        """Evaluate with NumPy into one array of shape (outputs, *broadcast arguments)."""
+        """Evaluate into one array of shape (outputs, *broadcast arguments)."""
         shape = _common_shape(frozenset([getattr(argument, "shape", ()) for argument in arguments]))
-        result = np.empty((len(self._outputs), *shape))
-        for index, value in enumerate(self(*arguments)):
-            result[index] = value
-        return result
+        floats = [it if type(it) is float else np.asarray(it, float) for it in arguments]
+        return self._machine.stacked(tuple(floats), shape)
+
+    @cached_property
+    def _machine(self) -> Machine:
+        return self.machine()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_machine"}
 
 
 @lru_cache(maxsize=512)

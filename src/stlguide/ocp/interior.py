@@ -125,7 +125,9 @@ class Polish:
         for _ in range(1 if program.dynamics.linear else _MOST_LIFTS):
             steps = self._linearised(now, lifting) if lifting else ()
             lifting = [
-                b for b, *at in steps if iterates[b].lift(*at, flat, anchor[b], pull, _LIFTED)
+                b
+                for b, after, jacobian in steps
+                if iterates[b].lift(after, jacobian, flat, anchor[b], pull, _LIFTED)
             ]
         places = list(iterates)
         now.points[places] = program.embed(now.points[places][..., program.signals])

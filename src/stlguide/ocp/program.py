@@ -58,7 +58,7 @@ class Program:
 
     @property
     def reads_next_stage(self) -> bool:
-        return reads_any(self.table, tuple(map(following, self.variables))).any()
+        return bool(reads_any(self.table, tuple(map(following, self.variables))).any())
 
     @property
     def families(self) -> list[Family]:

@@ -11,16 +11,15 @@ import numpy as np
 
 from stlguide.evaluate.judge import Run
 from stlguide.expr.tree import names
+from stlguide.planning import settings
 from stlguide.planning.bounds import upper_bound
-from stlguide.planning.planner import Planner, Stages
+from stlguide.planning.planner import Planner
+from stlguide.planning.start import Stages
 from stlguide.problem.problem import Problem
 from stlguide.problem.validation import MOST_STEPS
 from stlguide.runtime.errors import InputError
 from stlguide.stl.tree import Always, Formula, Temporal, Window, transformed
 
-_STRETCHES = (1.25, 1.5, 2.0, 4.0)
-_BUDGET = 2500.0  # of work, on remedies
-_STRAINED = 0.02  # of the largest multiplier
 _MOST_NAMED = 6
 
 
@@ -57,8 +56,8 @@ def _conflict(planner: Planner) -> str:
     multipliers = plan.multipliers[: len(labels)]
     totals = multipliers.sum(1)
     strained: dict[str, list[float]] = {}
-    for row in np.argsort(-totals)[: (totals > _STRAINED * totals.max(initial=0)).sum()]:
-        times = grid.times[multipliers[row] > _STRAINED * multipliers[row].max()]
+    for row in np.argsort(-totals)[: (totals > settings.STRAINED * totals.max(initial=0)).sum()]:
+        times = grid.times[multipliers[row] > settings.STRAINED * multipliers[row].max()]
         strained.setdefault(labels[row], []).extend([times[0], times[-1]])
     parts = [
         f"{label} (t = {min(times):g}"
@@ -73,9 +72,12 @@ def _remedies(planner: Planner) -> Iterator[str]:
 
     def tried(easier: Problem) -> Run | None:
         nonlocal spent
-        if spent > _BUDGET:
+        if spent > settings.REMEDY_WORK:
             return None
-        quick = Planner(easier, budget=planner.budget.part(), stages=Stages(restarts=False))
+        try:
+            quick = Planner(easier, budget=planner.budget.part(), stages=Stages(restarts=False))
+        except InputError:  # stretched beyond the limits
+            return None
         run = quick.search()
         spent += quick.budget.work
         return run if run.solved else None
@@ -85,7 +87,7 @@ def _remedies(planner: Planner) -> Iterator[str]:
         if run and 1e-3 < run.robustness / problem.min_robustness < 1:
             unit = 10.0 ** (math.floor(math.log10(run.robustness)) - 1)
             yield f"It is solved with min_robustness = {run.robustness // unit * unit:.2g}."
-    for factor in () if planner.hopeless else _STRETCHES:
+    for factor in () if planner.hopeless else settings.STRETCHES:
         if (
             problem.steps * factor <= MOST_STEPS
             and (later := _stretched(problem, factor))

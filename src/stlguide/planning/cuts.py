@@ -10,13 +10,12 @@ import numpy as np
 
 from stlguide.evaluate.judge import Run
 from stlguide.expr.tape import tape_of
+from stlguide.planning import settings
 from stlguide.planning.grid import Grid
 
 _SHARES = np.linspace(0, 1, 33)[1:]
 _NUDGE = 1e-4  # of a typical size, for the slopes of the path
-_FIRST_OVERSHOOT, _MOST_OVERSHOOT = 0.05, 1.0  # of the dip; the lowest point moves with the plan
 _INSIDE = 1e-6  # of a row's size
-_MOST_A_STEP = 8
 
 
 class Cuts:
@@ -28,7 +27,7 @@ class Cuts:
 
     def after(self, run: Run) -> np.ndarray | None:
         """The cuts for the next plan, as `transcribe` takes them; None if `run` shows no dip."""
-        overshoot = min(_FIRST_OVERSHOOT * 2**self._rounds, _MOST_OVERSHOOT)
+        overshoot = min(settings.FIRST_OVERSHOOT * 2**self._rounds, settings.MOST_OVERSHOOT)
         dips, self._rounds = list(self._dips(run)), self._rounds + 1
         for moment, depth in dips:
             self._levels[moment] = self._levels.get(moment, 0.0) + overshoot * depth
@@ -72,10 +71,10 @@ class Cuts:
         planes = np.c_[slopes, offsets] / grid.program.row_size[rows, None]
         planes[:, -1] -= _INSIDE
 
-        cuts = np.full((_MOST_A_STEP, grid.steps + 1, len(size) + 1), np.nan)
+        cuts = np.full((settings.MOST_CUTS_A_STEP, grid.steps + 1, len(size) + 1), np.nan)
         used = np.zeros(grid.steps + 1, int)
         for step, plane in zip(steps[::-1], planes[::-1], strict=True):  # the newest first
-            if used[step] < _MOST_A_STEP:
+            if used[step] < settings.MOST_CUTS_A_STEP:
                 cuts[used[step], step] = plane
                 used[step] += 1
         return cuts[: used.max()]

@@ -7,13 +7,11 @@ from itertools import islice
 import numpy as np
 
 from stlguide.ocp.interior import Effort
-from stlguide.planning.grid import DISTINCT, Grid, Plan
+from stlguide.planning import settings
+from stlguide.planning.grid import Grid, Plan
 from stlguide.planning.moves import Move, Neighbours
+from stlguide.planning.routes import distance, distinct
 from stlguide.runtime.budget import Budget
-
-_STAGES_A_ROUND = 1200  # enough to hide NumPy's overhead; more would try stale neighbours
-_RIVAL = 0.3  # a route that is worse than the best by this share gets no more effort
-_SAME_ROUTE = 0.02
 
 
 @dataclass(eq=False)
@@ -67,11 +65,12 @@ class Descent:
     def _step(self) -> bool:
         """Try a batch of neighbours, if there are any left."""
         grid, best = self._grid, self._routes[0].plan
-        room = max(2, _STAGES_A_ROUND // grid.steps)
+        room = max(2, settings.STAGES_A_ROUND // grid.steps)
         tried: list[tuple[_Route, Move]] = []
         for route in self._routes:
             left = (
-                self._patience * max(0, 1 - self._behind(route.plan) / _RIVAL) ** 2 - route.failures
+                self._patience * max(0, 1 - self._behind(route.plan) / settings.RIVAL) ** 2
+                - route.failures
             )
             share = int(np.ceil(min(left, max(room // 3, 2), room - len(tried))))
             tried += [(route, move) for move in islice(route.moves, max(share, 0))]
@@ -104,7 +103,7 @@ class Descent:
                 if self._gain(route.plan, plan) > 2 * self._effort.tolerance:
                     route.moves, route.failures = self._neighbours(plan), 0
                 route.plan = plan
-            elif move.new_route and self._behind(plan) < _RIVAL / 3:
+            elif move.new_route and self._behind(plan) < settings.RIVAL / 3:
                 new_routes.append(plan)
         self._remember([route.plan for route in self._routes])
         self._add(self._remember(new_routes))
@@ -115,7 +114,7 @@ class Descent:
     def _leads_elsewhere(self, route: _Route, move: Move) -> bool:
         """Whether a flip may find a new route: it does not land right beside a known one."""
         own, flipped = self._grid.outlines(np.array([route.plan.trajectory, move.trajectory]))
-        nearest = abs(np.array(self._visited) - flipped).max(1).min()
+        nearest = distance(flipped, np.array(self._visited)).min()
         return nearest > 0.6 * abs(own - flipped).max()
 
     def _remember(self, plans: list[Plan]) -> list[Plan]:
@@ -125,7 +124,7 @@ class Descent:
             self._grid.outlines(np.array([plan.trajectory for plan in plans])) if plans else ()
         )
         for plan, outline in zip(plans, outlines, strict=True):
-            if not self._visited or abs(np.array(self._visited) - outline).max(1).min() > DISTINCT:
+            if (distance(outline, np.array(self._visited)) > settings.DISTINCT).all():
                 self._visited.append(outline)
                 new.append(plan)
         return new
@@ -170,9 +169,7 @@ class Descent:
             [r.plan.trajectory[:, columns] / scene.size[columns] for r in self._routes]
         )
         self._routes = [
-            route
-            for place, route in enumerate(self._routes)
-            if not (abs(paths[:place] - paths[place]).max((1, 2), initial=0) < _SAME_ROUTE).any()
+            self._routes[place] for place in distinct(np.nan_to_num(paths), settings.SAME_ROUTE)
         ]
         self._grid.expect_cost(self._routes[0].plan.objective)
 

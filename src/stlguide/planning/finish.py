@@ -9,7 +9,7 @@ import numpy as np
 from stlguide.control.tracking import track
 from stlguide.evaluate.judge import Run, follow, judge, rank, replay
 from stlguide.expr.tape import tape_of
-from stlguide.ocp.interior import Effort
+from stlguide.planning import settings
 from stlguide.planning.cuts import Cuts
 from stlguide.planning.descent import Descent
 from stlguide.planning.grid import Grid, Plan, sample_at
@@ -18,20 +18,6 @@ from stlguide.planning.scene import Scene
 from stlguide.planning.scheduler import ExtraMargin
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
-
-_FINAL = Effort(
-    tolerance=2e-4,
-    feasibility=1e-8,
-    iterations=80,
-    inside=1e-6,
-    first_gap=0.1,
-    penalty=30,
-    lifts=False,
-)
-_PATIENCE, _BUDGET = 12, 400.0
-_GRAZING = 1e-3  # in typical sizes
-_REPAIRS, _MOST_CHORDS = 12, 63
-_CONVERGED = 1e-5  # defects, as a share of the way that the states go
 
 
 class Finisher:
@@ -66,18 +52,27 @@ class Finisher:
     def __call__(self, grid: Grid, trajectory: np.ndarray, *, shifts: bool) -> Run:
         """Converge from a trajectory on `grid`, try `shifts` of the schedule, and verify."""
         fine = self.fine_grid(grid)
-        (plan,) = fine.solve(fine.resample(trajectory, grid.times)[None], _FINAL, self._budget)
+        (plan,) = fine.solve(
+            fine.resample(trajectory, grid.times)[None], settings.FINAL, self._budget
+        )
         run = self._verify(fine, plan)
         if shifts:
             neighbours = Neighbours(fine, self._rng, local=not plan.violation)
-            descent = Descent(fine, neighbours, _FINAL, self._budget, _PATIENCE, _BUDGET)
+            descent = Descent(
+                fine,
+                neighbours,
+                settings.FINAL,
+                self._budget,
+                settings.FINE_PATIENCE,
+                settings.FINE_WORK,
+            )
             for better, *_ in descent([plan]):
                 if better is not plan:
                     plan, run = better, self._verify(fine, better)
         # A hair may be lost to what the solver left unconverged, or to a passage with no inside.
         for inside in (1e-5, 0.0):
             if 0 < run.shortfall < 3e-6 * fine.row_size.max() and not run.breaches:
-                effort = replace(_FINAL, tolerance=1e-7, feasibility=1e-12, inside=inside)
+                effort = replace(settings.FINAL, tolerance=1e-7, feasibility=1e-12, inside=inside)
                 (exact,) = fine.solve(plan.trajectory[None], effort, self._budget)
                 run = self._better(run, self._verify(fine, exact))
         return run if run.solved or plan.violation else self._repair(fine, plan, run)
@@ -89,18 +84,18 @@ class Finisher:
         where a straight step cuts through one, points along every such line are kept clear first.
         """
         cuts = Cuts(fine)
-        for _ in range(_REPAIRS):
+        for _ in range(settings.REPAIRS):
             if not run.breaches:
                 break
-            if self._chords < _MOST_CHORDS and self._cuts_through(fine, plan, run):
-                self._chords = min(4 * self._chords + 3, _MOST_CHORDS)
+            if self._chords < settings.MOST_CHORDS and self._cuts_through(fine, plan, run):
+                self._chords = min(4 * self._chords + 3, settings.MOST_CHORDS)
                 fine = self.fine_grid(fine)
                 cuts = Cuts(fine)
             elif (planes := cuts.after(run)) is not None:
                 fine = self.fine_grid(fine, planes)
             else:
                 break
-            (mended,) = fine.solve(plan.trajectory[None], _FINAL, self._budget)
+            (mended,) = fine.solve(plan.trajectory[None], settings.FINAL, self._budget)
             if mended.violation:
                 break  # only another route can help
             plan, run = mended, self._verify(fine, mended)
@@ -114,7 +109,9 @@ class Finisher:
         tape = tape_of(self._problem.system.signals, fine.scheduler.sources)
         values = tape.stacked(*points.T, (steps + shares) * self._problem.dt) / fine.row_size[:, 0]
         return any(
-            (bridges[:, 0, steps] & (values[first:][: len(bridges)] < -_GRAZING)).any()
+            (
+                bridges[:, 0, steps] & (values[first:][: len(bridges)] < -settings.CUTTING_THROUGH)
+            ).any()
             for first, bridges in fine.scheduler(plan.trajectory[None]).bridges
         )
 
@@ -123,7 +120,7 @@ class Finisher:
         states, inputs = plan.trajectory[:, :count], plan.trajectory[:-1, count:]
         if problem.system.correction:  # a forecast, which is slow to replay and which a trial tests
             defects = grid.dynamics.step(plan.trajectory[:-1], grid.times[:-1]) - states[1:]
-            if abs(defects).sum() <= _CONVERGED * abs(np.diff(states, axis=0)).sum():
+            if abs(defects).sum() <= settings.CONVERGED * abs(np.diff(states, axis=0)).sum():
                 run = judge(problem, states, problem.system.saturation(inputs))
             else:
                 run = followed(problem, plan.trajectory)

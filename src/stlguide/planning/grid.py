@@ -10,6 +10,7 @@ import numpy as np
 
 from stlguide.evaluate.scores import arrivals, cost_of
 from stlguide.ocp.interior import Effort, Polish
+from stlguide.planning import settings
 from stlguide.planning.bounds import depths
 from stlguide.planning.scene import Scene
 from stlguide.planning.scheduler import ExtraMargin, Scheduler
@@ -19,9 +20,6 @@ from stlguide.stl.normal import Node
 from stlguide.stl.tree import Window
 
 _HOPELESS = 1e9
-_NEAREST, _NEAR, _SCREENINGS = 16, 0.1, 4
-_OUTLINE_POINTS = 12
-DISTINCT = 0.07  # routes whose outlines are closer than this count as one
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +74,8 @@ class Grid:
         self.program, self.cost_size = self.transcription.program, self.transcription.cost_size
         self.first_limit = len(scheduler.task)
         self.row_size = self.program.row_size[: self.program.first_fixed, None, None]
+        # How many trajectories' rows are worked on at once.
+        self.lot = max(settings.VALUES_AT_ONCE // (max(len(self.row_size), 1) * (steps + 1)), 1)
         if berth:
             walls = scheduler.walls[:, None, None] * (self.times > 0)
             scheduler.extra = scheduler.extra + berth * self.row_size * walls
@@ -102,17 +102,20 @@ class Grid:
         cutoff: np.ndarray | None = None,
     ) -> list[Plan]:
         """Polish each guess under `levels`, by default those of its own best schedule."""
+        if levels is None and len(guesses) > self.lot:
+            lots = np.array_split(guesses, -(-len(guesses) // self.lot))
+            return [plan for lot in lots for plan in self.solve(lot, effort, budget)]
         guesses = guesses.copy()
         guesses[:, 0, : len(self.problem.start)] = self.problem.start
         levels = self.scheduler(guesses).levels if levels is None else levels
         cutoff = np.full(len(guesses), np.inf) if cutoff is None else cutoff
-        if (levels > -np.inf).sum(0).max(initial=0) <= 1.5 * _NEAREST:
+        if (levels > -np.inf).sum(0).max(initial=0) <= 1.5 * settings.NEAREST:
             return self._solve(guesses, levels, levels, effort, budget, cutoff)
 
         # Of many constraints on a sample, keep the nearest and those that a plan runs into.
         plans: dict[int, Plan] = {}
         left, kept = np.arange(len(guesses)), self._nearest(self._room(guesses, levels))
-        for _ in range(_SCREENINGS):
+        for _ in range(settings.SCREENINGS):
             screened = np.where(kept, levels, -np.inf)
             found = self._solve(guesses[left], levels, screened, effort, budget, cutoff[left])
             plans.update(zip(left.tolist(), found, strict=True))
@@ -134,7 +137,12 @@ class Grid:
         return (self.scheduler.margins(trajectories) - levels) / self.row_size
 
     def _nearest(self, room: np.ndarray) -> np.ndarray:
-        return ~(room > np.maximum(np.partition(room, _NEAREST, axis=0)[_NEAREST - 1], _NEAR))
+        return ~(
+            room
+            > np.maximum(
+                np.partition(room, settings.NEAREST, axis=0)[settings.NEAREST - 1], settings.NEAR
+            )
+        )
 
     def _solve(
         self,
@@ -213,7 +221,7 @@ class Grid:
         np.cumsum(np.sqrt((np.diff(routes) ** 2).sum(0)) + 1e-9, axis=1, out=along[:, 1:])
         offsets = 2 * np.arange(len(along))[:, None]
         shares = (along / along[:, -1:] + offsets).ravel()
-        wanted = np.arange(1, _OUTLINE_POINTS + 1) / _OUTLINE_POINTS + offsets
+        wanted = np.arange(1, settings.OUTLINE_POINTS + 1) / settings.OUTLINE_POINTS + offsets
         return np.hstack([np.interp(wanted, shares, axis.ravel()) for axis in routes])
 
     def resample(self, trajectory: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stlguide.planning import settings
 from stlguide.planning.grid import Grid, Plan, sample_at
 from stlguide.planning.sketch import run_around
 from stlguide.stl.normal import Node
-
-_MOST_EVENTS = 24
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Neighbours:
     def _warps(self, plan: Plan, weights: np.ndarray) -> Iterator[Move]:
         """Move the samples at which the schedule binds earlier or later."""
         steps = self._grid.steps
-        events = np.sort(self._by_weight(weights)[:_MOST_EVENTS])
+        events = np.sort(self._by_weight(weights)[: settings.MOST_EVENTS])
         if not len(events):
             return
         knots = np.r_[0, events, steps]

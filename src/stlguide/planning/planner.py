@@ -1,44 +1,22 @@
 """The default method: sketch routes, search schedules on a coarse grid, polish, verify."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from stlguide.evaluate.judge import Run, rank, replay
-from stlguide.ocp.interior import Effort
+from stlguide.planning import settings
 from stlguide.planning.arrivals import Places, choices, missed, to_plan
 from stlguide.planning.bounds import upper_bound
-from stlguide.planning.descent import Descent
 from stlguide.planning.finish import Finisher, followed
 from stlguide.planning.grid import Grid, Plan
-from stlguide.planning.moves import Neighbours
 from stlguide.planning.resolution import coarse_grid
 from stlguide.planning.scene import Scene
 from stlguide.planning.scheduler import ExtraMargin
-from stlguide.planning.sketch import Sketcher
+from stlguide.planning.size import check_size
+from stlguide.planning.start import Stages, Start
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
-
-_ROUGH = Effort(tolerance=1e-3, feasibility=1e-4, iterations=50, inside=1e-4)
-_SKETCHES_A_VISIT, _MOST_SKETCHES = 4, 24
-_PATIENCE, _FEW_OBSTACLES = 64, 3
-# Work, in the budget's milliseconds: of one descent, and after which no new start is made.
-_DESCENT_BUDGET, _SOLVED_BUDGET, _UNSOLVED_BUDGET = 800.0, 2200.0, 10_000.0
-_LEAST_WORK = 200.0  # where starts are cheap, more of them are made
-_AGREEING_STARTS, _MOST_STARTS, _FINISHED = 3, 8, 3
-_BERTH = 0.02
-_SAME, _MISLEADING, _HOPELESS_ROUTE = 0.005, 0.05, 0.6
-
-
-@dataclass(frozen=True)
-class Stages:
-    """Which stages of the search run. Turning one off shows what it contributes."""
-
-    sketches: bool = True
-    moves: bool = True
-    restarts: bool = True
 
 
 class Planner:
@@ -51,14 +29,17 @@ class Planner:
         budget: Budget | None = None,
         *,
         extra_margin: ExtraMargin = 0.0,
-        stages: Stages = Stages(),
+        stages: Stages | None = None,
     ) -> None:
+        check_size(problem)
         self.budget = budget or Budget()
-        self.problem, self._stages, self._rng = problem, stages, np.random.default_rng(seed)
+        self.problem, self._stages, self._rng = (
+            problem,
+            stages or Stages(),
+            np.random.default_rng(seed),
+        )
         self.finisher = Finisher(problem, self._rng, self.budget, extra_margin, self._report_run)
         self._skipped: Places | None = None
-        # A first start for the most robustness aims at the bound, if others can follow it.
-        self._aims_high = False
         self._unfinished: tuple[Grid, Plan] | None = None
 
     @cached_property
@@ -83,8 +64,8 @@ class Planner:
     def routes(self, count: int) -> list[Run]:
         """The best plan along each of up to `count` distinct routes, best first."""
         self._skip(frozenset())
-        grid, plans, _ = self._explore(1, 0)
-        runs = [self.finisher(grid, plan.trajectory, shifts=False) for plan in plans[:count]]
+        start, plans = self._start(1, 0, None)
+        runs = [self.finisher(start.grid, plan.trajectory, shifts=False) for plan in plans[:count]]
         return sorted(runs, key=lambda run: rank(self.problem, run))
 
     @np.errstate(all="ignore")
@@ -106,37 +87,63 @@ class Planner:
             self.finisher.scene = Scene(to_plan(self.problem, places), self._rng)
 
     def _search(self) -> None:
+        """Start again until enough starts agree, or the work allowed is spent."""
         refinement, agreeing, before = 1, 0, self.budget.work
-        self._aims_high = self._stages.restarts and np.isfinite(self.scene.upper_bound)
-        enough = _AGREEING_STARTS + (self.problem.cost is None)  # then one for each raised target
+        enough = settings.AGREEING_STARTS + (self.problem.cost is None)  # one more for a target
         record: Plan | None = None  # the best on the present grid
-        for start in range(_MOST_STARTS if self._stages.restarts else 1):
-            grid, plans, plain = self._explore(refinement, start)
-            found = plans[0]
-            if record is None or _beats(found, record):
-                record, agreeing = found, 0
-                # A coarse grid can flatter a route, so rivals that might win are finished too.
-                is_fine = grid.steps == self.problem.steps
-                for plan in plans[:_FINISHED]:
-                    if plan is found or self._might_win(plan, _SAME):
-                        self.finisher(
-                            grid, plan.trajectory, shifts=self._stages.moves and not is_fine
-                        )
-            agreeing += not _beats(record, found)
-            self._unfinished, best = None, self.finisher.best
-            assert best
-            work = self.budget.work - before
+        for number in range(settings.MOST_STARTS if self._stages.restarts else 1):
+            start, plans = self._start(refinement, number, self._target(number))
+            if record is None or _beats(plans[0], record):
+                record, agreeing = plans[0], 0
+                self._finish(start.grid, plans)
+            agreeing += not _beats(record, plans[0])
+            self._unfinished = None
+            best, work = self.conclude(), self.budget.work - before
             if not best.solved:
-                if work > _UNSOLVED_BUDGET or self.hopeless:
+                if work > settings.UNSOLVED_WORK or self.hopeless:
                     return
-                refinement, record = min(refinement + 1, 4), None
-                continue
-            if work > 2 * _SOLVED_BUDGET or grid.at_upper_bound(best.robustness):
+                refinement, record = min(refinement + 1, settings.MOST_REFINEMENT), None
+            elif work > 2 * settings.SOLVED_WORK or start.grid.at_upper_bound(best.robustness):
                 return
-            if refinement < 3 and self._might_win(record, _MISLEADING):
+            elif refinement < 3 and self._might_win(record, settings.MISLEADING):
                 refinement, record = refinement + 1, None
-            elif plain or work > _SOLVED_BUDGET or (agreeing >= enough and work > _LEAST_WORK):
+            elif start.plain or work > (
+                settings.LEAST_WORK if agreeing >= enough else settings.SOLVED_WORK
+            ):
                 return
+
+    def _start(
+        self, refinement: int, number: int, target: float | None
+    ) -> tuple[Start, list[Plan]]:
+        # A search that works to a tolerance can walk through a wall that is thinner than that.
+        stuck = self.finisher.best is not None and not self.finisher.best.solved
+        berth = settings.BERTH * (stuck and number % 2)
+        grid = self.finisher.grid(*coarse_grid(self.scene, refinement), berth=berth)
+        start = Start(grid, self._rng, self.budget, self._stages, refinement, not number, target)
+        for plans in start:
+            self._unfinished = grid, plans[0]
+            if self.finisher.best is None:
+                cost = float(plans[0].objective) if self.problem.cost else 0.0
+                self._report("searching", cost, float(plans[0].robustness), False)
+        return start, plans
+
+    def _target(self, number: int) -> float | None:
+        """Where robustness is maximised: its bound at first, and then more than the best so far."""
+        best = self.finisher.best
+        if self.problem.cost or not self._stages.restarts or (best and not best.solved):
+            return None
+        target = settings.NEARLY_ALL * self.scene.upper_bound
+        if best:
+            typical = self.finisher.source[0].cost_size if self.finisher.source else 0.0
+            room = min(target - best.robustness, 2 * best.robustness + typical)
+            target = best.robustness + room / 3 ** (number % 3)
+        return target if self.scene.problem.min_robustness < target < np.inf else None
+
+    def _finish(self, grid: Grid, plans: list[Plan]) -> None:
+        shifts = self._stages.moves and grid.steps != self.problem.steps
+        for plan in plans[: settings.FINISHED]:
+            if plan is plans[0] or self._might_win(plan, settings.SAME):
+                self.finisher(grid, plan.trajectory, shifts=shifts)
 
     def _might_win(self, plan: Plan, by: float) -> bool:
         """Whether a plan on a coarse grid promises to beat the best run by that share."""
@@ -146,77 +153,12 @@ class Planner:
         objective = rank(self.problem, best)[-1]
         return plan.objective < objective - by * abs(objective)
 
-    def _explore(self, refinement: int, start: int) -> tuple[Grid, list[Plan], bool]:
-        """The best plan of each route on a coarse grid, and whether there was little to choose."""
-        # A search that works to a tolerance can walk through a wall that is thinner than that.
-        stuck = self.finisher.best is not None and not self.finisher.best.solved
-        berth = _BERTH * (stuck and start % 2)
-        grid = self.finisher.grid(*coarse_grid(self.scene, refinement), berth=berth)
-        raised = self._raised(grid, start)
-        sketcher = Sketcher(raised, self._rng, self.budget)
-        guesses = sketcher(
-            _MOST_SKETCHES,
-            (refinement + (raised is not grid and start > 0)) * self._stages.sketches,
-        )
-        wanted = _SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
-        sweeps = sketcher.sweeps(min(sketcher.obstacles // _FEW_OBSTACLES * 6, _MOST_SKETCHES // 3))
-        guesses = np.r_[guesses[: min(wanted * refinement, _MOST_SKETCHES - len(sweeps))], sweeps]
-        linear, count = grid.dynamics.linear, len(self.problem.start)
-        if start and not linear:  # the same route can be driven in more than one way
-            batch = max(len(guesses), 2 * _SKETCHES_A_VISIT)
-            guesses = np.resize(guesses, (batch, *guesses.shape[1:]))
-            guesses[1::2, :, count:] = self.scene.random_inputs(batch // 2, 1)
-
-        before = self.budget.rollouts + len(guesses)
-        if raised is not grid:
-            for plans in self._descent(raised, guesses, refinement):
-                self._unfinished = grid, plans[0]
-            if not plans[0].violation and grid.at_upper_bound(plans[0].robustness):
-                return grid, plans[:1], False
-            guesses = np.array([plan.trajectory for plan in plans[:_SKETCHES_A_VISIT]])
-        # With one visit there is no timing to mend, so a route that starts far behind stays there.
-        rival = _HOPELESS_ROUTE if sketcher.visits <= 1 else np.inf
-        for plans in self._descent(grid, guesses, refinement, rival):
-            self._unfinished, best = (grid, plans[0]), plans[0]
-            if self.finisher.best is None:
-                cost = float(best.objective) if self.problem.cost else 0.0
-                self._report("searching", cost, float(best.robustness), False)
-        plain = linear and self.problem.cost is not None and not self.scene.moves
-        plain &= sketcher.visits <= 1 and sketcher.obstacles < _FEW_OBSTACLES
-        return grid, plans, plain and self.budget.rollouts - before < _PATIENCE
-
-    def _descent(
-        self, grid: Grid, guesses: np.ndarray, refinement: int, rival: float = np.inf
-    ) -> Iterator[list[Plan]]:
-        neighbours = Neighbours(grid, self._rng, local=False)
-        patience, allowance = _PATIENCE * self._stages.moves, _DESCENT_BUDGET * refinement
-        plans = grid.solve(guesses, replace(_ROUGH, rival=rival), self.budget)
-        return Descent(grid, neighbours, _ROUGH, self.budget, patience, allowance)(plans)
-
-    def _raised(self, grid: Grid, start: int) -> Grid:
-        """The problem of finding more robustness than the best so far.
-
-        Its routes keep a wider berth, and its violation falls with each bottleneck that is eased,
-        where the robustness moves only with the last.
-        """
-        best, nearly_all = self.finisher.best, 0.98 * self.scene.upper_bound
-        if self.problem.cost or not (best.solved if best else self._aims_high):
-            return grid
-        target = nearly_all  # which is often within reach, and then one start is enough
-        if best:
-            room = min(nearly_all - best.robustness, 2 * best.robustness + grid.cost_size)
-            target = best.robustness + room / 3 ** (start % 3)
-        if target <= self.scene.problem.min_robustness:
-            return grid
-        wider = replace(self.problem, min_robustness=target)
-        return Grid(Scene(wider, self._rng), grid.steps, grid.times[1])
-
     @np.errstate(all="ignore")
     def conclude(self) -> Run:
         """The best run. A plan that was cut short is verified too, polished if there is time."""
         problem, finisher = self.problem, self.finisher
         if self._unfinished and (
-            finisher.best is None or self._might_win(self._unfinished[1], _SAME)
+            finisher.best is None or self._might_win(self._unfinished[1], settings.SAME)
         ):
             grid, plan = self._unfinished
             if self.budget.expired:
@@ -237,11 +179,11 @@ class Planner:
         )
 
     def _report(self, stage: str, cost: float, robustness: float, solved: bool) -> None:
-        fraction = self.budget.work / (self.budget.work + _SOLVED_BUDGET)
+        fraction = self.budget.work / (self.budget.work + settings.SOLVED_WORK)
         self.budget.report(stage, fraction, cost, robustness, solved)
 
 
 def _beats(one: Plan, other: Plan) -> bool:
     if one.violation or other.violation:
-        return one.violation < (1 - _SAME) * other.violation
-    return one.objective < other.objective - _SAME * abs(other.objective)
+        return one.violation < (1 - settings.SAME) * other.violation
+    return one.objective < other.objective - settings.SAME * abs(other.objective)

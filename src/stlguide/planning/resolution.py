@@ -2,11 +2,9 @@
 
 import numpy as np
 
+from stlguide.planning import settings
 from stlguide.planning.bounds import depths
 from stlguide.planning.scene import Scene
-
-_FEWEST_STEPS, _MOST_STEPS = 24, 120
-_TURN_A_STEP = 0.5  # radians of the fastest natural motion
 
 
 def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float]:
@@ -20,11 +18,11 @@ def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float]:
     # A motion that only dies away needs no samples of its own.
     fastest = float(np.median(np.maximum(abs(rates.imag), rates.real).max(-1)))
     wanted = max(
-        12 * visits,
+        settings.STEPS_A_VISIT * visits,
         1.5 * max(visits, 1) ** 0.5 / _obstacle_radius(scene),
-        problem.horizon * max([fastest / _TURN_A_STEP, *(2 / ends)]),
+        problem.horizon * max([fastest / settings.TURN_A_STEP, *(2 / ends)]),
     )
-    wanted = refinement * int(np.clip(wanted, _FEWEST_STEPS, _MOST_STEPS))
+    wanted = refinement * int(np.clip(wanted, settings.FEWEST_STEPS, settings.MOST_STEPS))
     if problem.steps <= 2 * wanted + 12:
         return problem.steps, problem.dt
 

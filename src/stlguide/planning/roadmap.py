@@ -4,20 +4,18 @@ Random detours get round a rock, but not out of a maze.
 """
 
 from collections.abc import Iterator
-from functools import cache, reduce
+from functools import cache, lru_cache
 from itertools import combinations
 
 import numpy as np
 
-from stlguide.expr.tape import tape_of
-from stlguide.expr.tree import Expr, apply, names
+from stlguide.expr.tape import Tape
+from stlguide.expr.tree import Expr, apply, names, rebuild, signal, substitute
+from stlguide.ocp.constraints import following
+from stlguide.planning import settings
 from stlguide.planning.scene import Scene
 from stlguide.stl.normal import Node
 from stlguide.stl.predicates import pieces, split_kinks
-
-_NODES, _NEIGHBOURS = 160, 12
-_ALL_JOINED = 48  # corners
-_STAND_OFF = 0.01
 
 Point = tuple[float, ...]
 
@@ -37,7 +35,9 @@ def roadmaps(scene: Scene, rng: np.random.Generator, refinement: int) -> list["R
         if read <= coordinates and 2 <= len(read) <= 3
     ]
     return [
-        Roadmap(scene, [part for part in kept if reads[part] <= body], rng, _NODES * refinement)
+        Roadmap(
+            scene, [part for part in kept if reads[part] <= body], rng, settings.NODES * refinement
+        )
         for body in bodies
         if not any(body < other for other in bodies)
     ]
@@ -52,6 +52,20 @@ def _always_kept(node: Node, horizon: float, inside: bool = False) -> Iterator[E
         yield node.margin
 
 
+@lru_cache(maxsize=64)
+def _along_line(free: Expr, here: tuple[str, ...]) -> Tape:
+    """From two points, the margin if each piece counts with the worse of its values there."""
+    there, own = {name: signal(following(name)) for name in here}, pieces(free)
+    both = {a: apply("min", a, b) for a, b in zip(own, substitute(own, there), strict=True)}
+    (margin,) = rebuild(
+        [free],
+        lambda node, args: (
+            both.get(node) or (Expr(node.op, args) if node.op in ("min", "max") else node)
+        ),
+    )
+    return Tape([*here, *map(following, here)], [margin])
+
+
 class Roadmap:
     """Points are in typical sizes, along the scene's coordinates that `axes` marks."""
 
@@ -63,7 +77,8 @@ class Roadmap:
         columns = np.array(scene.coordinates)[self.axes]
         self._size, self._free = scene.size[columns], free
         self._pieces = tuple(dict.fromkeys(pieces(free)))
-        self._tape = tape_of(tuple(scene.problem.system.states[c] for c in columns), self._pieces)
+        here = tuple(scene.problem.system.states[c] for c in columns)
+        self._tape = _along_line(free, here)
         self._level = 0.95 * scene.problem.min_robustness  # anchors have only just the margin
 
         # Points pushed out of obstacles lie along walls and in narrow passages.
@@ -74,18 +89,20 @@ class Roadmap:
         moved = (pushed != points).any(1)
         # A little further out, where there is room, so that edges pass round what is curved.
         outward = (pushed - points)[moved]
-        further = pushed[moved] + _STAND_OFF * outward / np.linalg.norm(outward, axis=1)[:, None]
+        further = (
+            pushed[moved] + settings.STAND_OFF * outward / np.linalg.norm(outward, axis=1)[:, None]
+        )
         pushed[moved] = np.where(self._clear(further, further, 1)[:, None], further, pushed[moved])
         nodes = np.r_[pushed[moved][: 2 * count // 3], points[~moved]]
         nodes = nodes[self._clear(nodes, nodes, 1)][: max(count - len(corners), count // 2)]
         self._nodes = nodes = np.r_[corners[: 2 * count], nodes]
 
         apart = np.linalg.norm(nodes[:, None] - nodes, axis=-1)
-        near = np.argsort(apart, axis=1)[:, 1 : _NEIGHBOURS + 1]
+        near = np.argsort(apart, axis=1)[:, 1 : settings.NEIGHBOURS + 1]
         far = rng.integers(max(len(nodes), 1), size=near.shape)  # these straighten long ways
         second = np.c_[near, far].ravel()
         first = np.arange(len(nodes)).repeat(2 * near.shape[1])
-        one, other = np.triu_indices(min(len(corners), _ALL_JOINED), 1)
+        one, other = np.triu_indices(min(len(corners), settings.ALL_JOINED), 1)
         first, second = np.r_[first, one], np.r_[second, other]
         open_ = self._clear(nodes[first], nodes[second], 6)
         first, second = first[open_], second[open_]
@@ -117,17 +134,8 @@ class Roadmap:
         """Whether each straight line is free. Both ends of a part must be outside one same face."""
         shares = np.linspace(0, 1, parts + 1)[:, None, None]
         points = (starts + shares * (ends - starts)) * self._size
-        values = self._tape.stacked(*points.transpose(2, 0, 1)) >= self._level
-        holds = dict(zip(self._pieces, values[:, :-1] & values[:, 1:], strict=True))
-
-        def combined(margin: Expr) -> np.ndarray:
-            if margin in holds:
-                return holds[margin]
-            return reduce(
-                np.logical_and if margin.op == "min" else np.logical_or, map(combined, margin.args)
-            )
-
-        return np.logical_and.reduce(combined(self._free))
+        points = points.transpose(2, 0, 1)
+        return (self._tape.stacked(*points[:, :-1], *points[:, 1:])[0] >= self._level).all(0)
 
     def _sight_from(self, point: Point) -> np.ndarray:
         """The distance to each node, or infinity where it is hidden."""

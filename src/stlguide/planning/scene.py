@@ -11,17 +11,13 @@ from stlguide.expr.operators import ZERO
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, names
 from stlguide.models.dynamics import Dynamics
+from stlguide.planning import settings
 from stlguide.planning.bounds import signal_ranges, upper_bound
 from stlguide.planning.plateaus import sloped
 from stlguide.planning.transcription import Sizes
 from stlguide.problem.problem import Problem
 from stlguide.stl.normal import smooth_form
 from stlguide.stl.tree import And
-
-_PROBES, _PROBE_STEPS = 16, 8
-_TYPICAL_POINTS = 48
-_PROJECTIONS = 40
-_LIKE_SIZE = 5
 
 
 @dataclass(frozen=True)
@@ -84,7 +80,7 @@ class Scene:
 
     @cached_property
     def sizes(self) -> Sizes:
-        points = self._cloud(np.full(_TYPICAL_POINTS, 0.5))
+        points = self._cloud(np.full(settings.TYPICAL_POINTS, 0.5))
         return Sizes(self.size, points, np.inf if self.problem.cost else self.upper_bound)
 
     def random_inputs(self, *shape: int) -> np.ndarray:
@@ -137,16 +133,16 @@ class Scene:
         length = problem.dt * np.clip(
             problem.steps // 64, 1, None if problem.system.continuous else 16
         )
-        step, inputs = self.dynamics(length).step, self.random_inputs(_PROBES)
+        step, inputs = self.dynamics(length).step, self.random_inputs(settings.PROBES)
         states, _ = rollout(
             lambda points, k: step(points, k * length),
             lambda *_: inputs,
-            np.tile(problem.start, (_PROBES, 1)),
-            _PROBE_STEPS,
+            np.tile(problem.start, (settings.PROBES, 1)),
+            settings.PROBE_STEPS,
             inputs.shape[1],
         )
         moved = np.fmax.reduce(abs(states - problem.start), axis=1)
-        reach = np.sort(np.nan_to_num(moved, posinf=0), axis=0)[3 * _PROBES // 4]
+        reach = np.sort(np.nan_to_num(moved, posinf=0), axis=0)[3 * settings.PROBES // 4]
         start = abs(self.rest[:count])
         # What moves by rounding alone, beside its own value or beside the others, does not move.
         still = reach <= np.maximum(1e-12 * start, 1e-15 * reach.max())
@@ -168,7 +164,9 @@ class Scene:
         # Coordinates of like size probably share a unit, and routes are then measured in that.
         largest = np.inf
         for axis in sorted(self.coordinates, key=lambda axis: -size[axis]):
-            size[axis] = largest = largest if _LIKE_SIZE * size[axis] > largest else size[axis]
+            size[axis] = largest = (
+                largest if settings.LIKE_SIZE * size[axis] > largest else size[axis]
+            )
         return size
 
     def _find_anchors(self, margin: Expr) -> Anchors:
@@ -212,11 +210,11 @@ class Scene:
         columns, size, points = self.coordinates, self.size[self.coordinates], points.copy()
         low, high, level = self.low[columns], self.high[columns], self.problem.min_robustness
         best, best_value = points[:, columns], np.full(len(points), -np.inf)
-        for left in range(_PROJECTIONS, 0, -1):
+        for left in range(settings.PROJECTIONS, 0, -1):
             (value,), slopes = self.slopes((margin,), points)
             better = value > best_value
             best[better], best_value[better] = points[:, columns][better], value[better]
-            if (best_value >= level).mean() > (0.99 if left > _PROJECTIONS - 4 else 0.8):
+            if (best_value >= level).mean() > (0.99 if left > settings.PROJECTIONS - 4 else 0.8):
                 break
             slopes = slopes[:, 0].T * size
             steepness = np.sqrt((slopes**2).sum(1))

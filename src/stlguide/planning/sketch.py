@@ -12,16 +12,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from stlguide.planning.grid import DISTINCT, Grid
+from stlguide.planning import settings
+from stlguide.planning.grid import Grid
 from stlguide.planning.roadmap import Roadmap, roadmaps
+from stlguide.planning.routes import distinct
 from stlguide.planning.scene import Anchors
 from stlguide.planning.tours import VIA, Editor, Stop, Tour, paths, visiting_order
 from stlguide.runtime.budget import Budget
-
-_SURVIVORS, _SURVIVORS_AN_ORDER = 24, 4
-_BULGES = (0.08, 0.05, 0.03)  # of a leg's length, for the first three harmonics
-_NEGLIGIBLE = 2e-3
-_GRAZING = 0.5  # a penalty that the polish can be left to deal with
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +88,18 @@ class Sketcher:
                 2 * min(visits, 10)
                 - 2
                 + min(self.obstacles // 3, 2)
-                + 4 * (best.penalty > _GRAZING)
+                + 4 * (best.penalty > settings.GRAZING_PENALTY)
             )
-            if generation >= 60 * persistence or (generation and stale >= persistence * patience):
+            if generation >= settings.MOST_GENERATIONS * persistence or (
+                generation and stale >= persistence * patience
+            ):
                 break
             rerouted = []
             if generation == 1:
                 self._roadmaps = roadmaps(self._grid.scene, self._rng, math.ceil(persistence))
                 for sketch in population if self._roadmaps else ():
                     rerouted.append(editor.retime(editor.reroute(sketch.tour, self._roadmaps)))
-            brood = 32 if visits <= 1 and not generation else 96
+            brood = settings.FIRST_BROOD if visits <= 1 and not generation else settings.BROOD
             parents = (population[int(len(population) * x**2)] for x in self._rng.random(brood))
             children = self._assess([*map(self._child, parents), *rerouted])
             population = self._survivors(population + children)
@@ -120,7 +119,7 @@ class Sketcher:
             leg = routes[..., before.leave : stop.arrive + 1]
             if leg.size:
                 length = np.linalg.norm(leg[0, :, -1] - leg[0, :, 0])
-                bulges = length * self._rng.normal(0, _BULGES, (count, len(self._start), 3))
+                bulges = length * self._rng.normal(0, settings.BULGES, (count, len(self._start), 3))
                 leg += bulges @ np.sin(np.outer([1, 2, 3], np.linspace(0, np.pi, leg.shape[-1])))
         return self._trajectories(routes)
 
@@ -134,7 +133,7 @@ class Sketcher:
         """Random schedules, with a stop for each requirement that staying put does not meet."""
         grid, editor = self._grid, self._editor
         wanted = [index for index, node in enumerate(self._conditions) if node not in self._met]
-        batch = min(8 * max(len(wanted), 1), 96)
+        batch = min(8 * max(len(wanted), 1), settings.BROOD)
         margins = np.full((len(grid.scheduler.pieces), batch, grid.steps + 1), 2.0)
         for index in wanted:
             margins[self._pieces[index]] = self._rng.random(margins.shape[1:])
@@ -193,6 +192,8 @@ class Sketcher:
 
     def _assess(self, tours: list[Tour]) -> list[_Sketch]:
         grid = self._grid
+        if len(tours) > grid.lot:
+            return self._assess(tours[: grid.lot]) + self._assess(tours[grid.lot :])
         self._budget.add(len(tours) * (0.08 + 2e-5 * len(grid.row_size) * grid.steps))
         routes = paths(tours, self._start, grid.steps)
         trajectories = self._trajectories(routes)
@@ -200,7 +201,7 @@ class Sketcher:
         lacking = grid.lacking(schedule.levels, schedule.margins, schedule.reading.robustness)
         demanded = np.array([schedule.demands[node] for node in self._conditions])
         lacks = np.array([lacking[rows].max(0) for rows in self._rows]) * demanded
-        lacks = np.maximum(lacks - _NEGLIGIBLE, 0)
+        lacks = np.maximum(lacks - settings.NEGLIGIBLE, 0)
         # The length of an even-paced path of the same energy. The root makes grazing a wall dear.
         faults = np.r_[lacks, lacking[grid.first_limit :].sum(0, keepdims=True)]
         penalty = (5 * faults + np.sqrt(faults)).sum((0, 2))
@@ -216,18 +217,15 @@ class Sketcher:
 
     def _survivors(self, sketches: list[_Sketch]) -> list[_Sketch]:
         sketches = sorted(sketches, key=lambda sketch: sketch.score)
-        outlines = np.array([sketch.outline for sketch in sketches]).T.copy()
-        free, orders = np.ones(len(sketches), bool), Counter[tuple]()
+        orders = Counter[tuple]()
         kept: list[_Sketch] = []
         spare: list[_Sketch] = []
-        while free.any() and len(kept) < _SURVIVORS:
-            best = int(free.argmax())
-            free &= abs(outlines - outlines[:, best, None]).max(0) > DISTINCT
-            # Detours on one order of visits must not crowd out the other orders.
-            order = visiting_order(sketches[best].tour)
-            orders[order] += 1
-            (kept if orders[order] <= _SURVIVORS_AN_ORDER else spare).append(sketches[best])
-        return sorted((kept + spare)[:_SURVIVORS], key=lambda sketch: sketch.score)
+        for best in distinct(np.array([sketch.outline for sketch in sketches]), settings.DISTINCT):
+            orders[order := visiting_order(sketches[best].tour)] += 1
+            (kept if orders[order] <= settings.SURVIVORS_AN_ORDER else spare).append(sketches[best])
+            if len(kept) == settings.SURVIVORS:
+                break
+        return sorted((kept + spare)[: settings.SURVIVORS], key=lambda sketch: sketch.score)
 
 
 def run_around(mask: np.ndarray, sample: int) -> tuple[int, int]:

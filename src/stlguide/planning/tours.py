@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stlguide.planning import settings
 from stlguide.planning.roadmap import Roadmap
 from stlguide.planning.scene import Anchors
 
 VIA = -1
-_MOST_OPTIONS = 24
 
 
 class Stop(NamedTuple):
@@ -97,7 +97,9 @@ class Editor:
         for stop in tour:
             anchors = self._anchors(stop.condition)
             options = (
-                anchors.points[:_MOST_OPTIONS] if anchors.phases is None else np.array([stop.point])
+                anchors.points[: settings.MOST_OPTIONS]
+                if anchors.phases is None
+                else np.array([stop.point])
             )
             total = length + np.sqrt(np.fmax((options[:, None] - here) ** 2, 0).sum(-1))
             layers.append((options, before := total.argmin(1)))

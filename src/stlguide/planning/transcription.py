@@ -17,16 +17,11 @@ from stlguide.models.dynamics import Dynamics
 from stlguide.models.saturation import Saturation
 from stlguide.ocp.constraints import following, reads_any
 from stlguide.ocp.program import Program
+from stlguide.planning import settings
 from stlguide.problem.problem import Problem
 from stlguide.stl.predicates import split_kinks
 
 ROBUSTNESS = "#robustness"
-# What breaking a constraint by its typical size costs, in typical costs. Inputs and bounds on the
-# cost must never give way; limits on states give way after the task.
-_TASK_PENALTY, _LIMIT_PENALTY, _FIXED_PENALTY = 1e3, 1e4, 1e7
-_TIE_BREAK = 1e-3
-_SIZE_A_DEPTH = 30  # else the whole depth of a thin obstacle would be within the tolerance
-_LARGEST_ROBUSTNESS = 1e6  # where a task would let it grow without end
 
 
 @dataclass(frozen=True)
@@ -82,7 +77,7 @@ def transcribe(
         fixed += [(signal(bound) - part, stages, weight / len(parts)) for part in parts]
     if cost is None:
         # Below the floor the task's rows give way one by one, which shows what to mend.
-        top = max(min(sizes.upper_bound, _LARGEST_ROBUSTNESS), margin)
+        top = max(min(sizes.upper_bound, settings.LARGEST_ROBUSTNESS), margin)
         sides = signal(ROBUSTNESS) - margin, top + 1e-3 * abs(top) - signal(ROBUSTNESS)
         fixed += [(row, last, 0.0) for row in sides]
     table = (*task, *limits, *(row for row, *_ in fixed))
@@ -92,12 +87,12 @@ def transcribe(
     arguments = (*variables, *map(following, variables), TIME)
     values = tape_of(arguments, (*table, running, final)).stacked(*typical * 2, sizes.points[:, -1])
     row_size = _near_zero(values[:-2])
-    row_size[: len(depths)] = np.minimum(row_size[: len(depths)], _SIZE_A_DEPTH * depths)
+    row_size[: len(depths)] = np.minimum(row_size[: len(depths)], settings.SIZE_A_DEPTH * depths)
     cost_size = float(_spread(grid_times[-1] * values[-2] + values[-1]))
     if cost is None:
         cost_size = 0.1 * float(np.median(row_size[: len(task)]))
-    penalties = [_TASK_PENALTY] * len(task) + [_LIMIT_PENALTY] * len(limits)
-    penalties += [_FIXED_PENALTY] * len(fixed)
+    penalties = [settings.TASK_PENALTY] * len(task) + [settings.LIMIT_PENALTY] * len(limits)
+    penalties += [settings.FIXED_PENALTY] * len(fixed)
 
     data: dict[str, np.ndarray] = {}
     for c, cut in enumerate(() if cuts is None else cuts):
@@ -105,7 +100,7 @@ def transcribe(
         *factors, offset = map(signal, own)
         row = reduce(plus, map(times, factors, map(signal, system.signals)), offset)
         fixed.append((row, np.isfinite(cut).all(1), 0.0))
-        table, data, penalties = (*table, row), data | own, [*penalties, _LIMIT_PENALTY]
+        table, data, penalties = (*table, row), data | own, [*penalties, settings.LIMIT_PENALTY]
 
     first_fixed = len(task) + len(limits)
     program = Program(
@@ -125,7 +120,9 @@ def transcribe(
         data=data,
         # Costs of arrival depend on the schedule alone, but they count in what is near enough.
         least_cost=0.3 if cost and cost.arrival else Program.least_cost,
-        effort=0.0 if cost else _TIE_BREAK * cost_size,  # of equally robust plans, the easiest
+        effort=0.0
+        if cost
+        else settings.TIE_BREAK * cost_size,  # of equally robust plans, the easiest
     )
     levels = np.where([stages for _, stages, _ in fixed], 0, -np.inf).reshape(-1, 1, len(last))
     free = (ROBUSTNESS, *system.inputs, *map(following, system.states))

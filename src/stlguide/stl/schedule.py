@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from stlguide.expr.tape import tape_of
+from stlguide.stl.kernel import witnesses
 from stlguide.stl.normal import Node, NormalForm
 from stlguide.stl.timeline import Timeline
 
@@ -181,53 +182,19 @@ class Reading:
         return before[:, opened] > before[:, closed]
 
     def _choose_witnesses(self, node: Node, demand: np.ndarray, enough: float) -> list[np.ndarray]:
-        """Serve the earliest open demand with the sample that serves most others too; repeat."""
-        first, last = self.timeline.span(node.window)
-        size = demand.shape[-1]
         # For `until` the right side is the event and the left is kept; `release` swaps them.
         order = node.children[::-1] if node.kind == "until" else node.children
-        event, kept = self.signals[order[0]], self.signals[order[-1]]
-        at_event, while_waiting = np.zeros_like(demand), np.zeros_like(demand)
-        open_ = demand.copy()
-        if node.kind == "release":
-            throughout = self.timeline.minimum(kept, node.window, self._unseen)
-            needs_no_event = throughout >= np.minimum(self.signals[node], enough)
-            while_waiting = self._spread(node, demand & needs_no_event)
-            open_ &= ~needs_no_event
-        # Whether the kept side must also hold at the event's own sample.
+        event, kept = (np.asarray(self.signals[side], float) for side in (order[0], order[-1]))
+        throughout = np.zeros_like(demand)
+        if node.kind == "release":  # where the kept side lasts, no event is needed
+            lasting = self.timeline.minimum(kept, node.window, self._unseen)
+            throughout = demand & (lasting >= np.minimum(self.signals[node], enough))
+        first, last = (side.astype(np.longlong) for side in self.timeline.span(node.window))
         overlap = node.inclusive == (node.kind == "until")
-        delay = int(node.kind == "release" and overlap)
-
-        while (rows := np.flatnonzero(open_.any(-1))).size:
-            now = open_[rows].argmax(-1)[:, None]
-            part = slice(now.min(), max(now.max(), min(last[now.max()], size - 1)) + 1)
-            samples = np.arange(part.start, part.stop)
-            if node.kind == "release":
-                earliest, kept_from, opens = now, first[now], samples + delay
-            else:
-                earliest, kept_from, opens = first[now], now, first[part]
-            allowed = (samples >= earliest) & (samples <= last[now] - delay)
-            value = score = np.where(allowed, event[rows, part], -np.inf)
-            if node.kind != "eventually":
-                so_far = np.where(samples >= kept_from, kept[rows, part], np.inf)
-                so_far = np.minimum.accumulate(so_far, axis=-1)
-                if not overlap:
-                    so_far = np.c_[np.full(len(rows), np.inf), so_far[:, :-1]]
-                score = np.minimum(value, so_far)
-
-            good = score >= np.minimum(score.max(-1, keepdims=True), enough - _TIE)
-            served = np.c_[np.zeros(len(rows), int), open_[rows, part].cumsum(-1)]
-            served = np.where(good & allowed, served[:, opens.searchsorted(samples, "right")], -1)
-            value = np.where(served == served.max(-1, keepdims=True), value, -np.inf)
-            witness = samples[-1 - value[:, ::-1].argmax(-1)][:, None]  # of equals, the latest
-
-            found = allowed.any(-1, keepdims=True)
-            at_event[rows, part] |= found & (samples == witness)
-            if node.kind != "eventually":
-                waiting = (samples >= kept_from) & (samples < witness + overlap)
-                while_waiting[rows, part] |= found & waiting
-            open_[rows, part] &= (samples != now) & ~(found & (opens <= witness))
-
-        if node.kind == "eventually":
-            return [at_event]
-        return [while_waiting, at_event] if node.kind == "until" else [at_event, while_waiting]
+        open_ = (demand & ~throughout).view(np.uint8)
+        at_event, waiting = witnesses(
+            open_, event, kept, first, last, node.kind, overlap, enough - _TIE
+        )
+        if node.kind == "release":
+            return [at_event, waiting | self._spread(node, throughout)]
+        return [waiting, at_event] if node.kind == "until" else [at_event]

@@ -1,0 +1,93 @@
+"""The search's constants, with their reasons. One set serves every problem.
+
+Lengths are in typical sizes of the scene. Work is in `Budget`'s units.
+"""
+
+from stlguide.ocp.interior import Effort
+
+# Sizing the scene
+PROBES, PROBE_STEPS = 16, 8  # runs under random inputs, which show how far each state can move
+TYPICAL_POINTS = 48  # at which the sizes of rows and costs are measured
+PROJECTIONS = 40  # Newton steps towards a point at which a condition holds
+LIKE_SIZE = 5  # coordinates whose sizes are within this factor probably share a unit
+
+# The coarse grid
+FEWEST_STEPS, MOST_STEPS = 24, 120  # fewer cannot bend round an obstacle; more only cost time
+STEPS_A_VISIT = 12
+TURN_A_STEP = 0.5  # radians of the fastest natural motion
+MOST_REFINEMENT = 4  # the factor on those steps after starts that solved nothing
+
+# The roadmap
+NODES, NEIGHBOURS = 160, 12  # its distances take quadratic time, and it only has to be connected
+ALL_JOINED = 48  # corners, of which every pair is tried as an edge
+STAND_OFF = 0.01  # from an obstacle, so that edges pass round what is curved
+
+# Sketches
+SURVIVORS = 24
+SURVIVORS_AN_ORDER = 4  # detours on one order of visits must not crowd out the other orders
+BROOD, FIRST_BROOD = 96, 32  # children in a generation; one visit needs few at first
+MOST_GENERATIONS = 60
+MOST_OPTIONS = 24  # places in a region, among which the shortest tour is found exactly
+BULGES = (0.08, 0.05, 0.03)  # of a leg's length, for the first three harmonics of a sweep
+NEGLIGIBLE = 2e-3  # a miss that a sketch is not blamed for
+GRAZING_PENALTY = 0.5  # one that the polish can be left to deal with
+OUTLINE_POINTS = 12  # along a route, by which routes are compared whatever their timing
+DISTINCT = 0.07  # routes whose outlines are closer than this count as one
+
+# What breaking a row by its typical size costs, in typical costs. Inputs and bounds on the cost
+# must never give way; limits on states give way after the task.
+TASK_PENALTY, LIMIT_PENALTY, FIXED_PENALTY = 1e3, 1e4, 1e7
+TIE_BREAK = 1e-3  # the weight of effort beside robustness
+SIZE_A_DEPTH = 30  # else the whole depth of a thin obstacle would be within the tolerance
+LARGEST_ROBUSTNESS = 1e6  # where a task would let it grow without end
+
+# Polishing: well enough to rank routes, and then well enough for the judge.
+ROUGH = Effort(tolerance=1e-3, feasibility=1e-4, iterations=50, inside=1e-4)
+FINAL = Effort(
+    tolerance=2e-4,
+    feasibility=1e-8,
+    iterations=80,
+    inside=1e-6,
+    first_gap=0.1,
+    penalty=30,
+    lifts=False,
+)
+# Of many rows on a sample, the polish gets the nearest and all that are near, and starts again
+# with those that it runs into.
+NEAREST, NEAR, SCREENINGS = 16, 0.1, 4
+VALUES_AT_ONCE = 3_000_000  # rows times stages times trajectories, which bounds memory
+
+# One start
+SKETCHES_A_VISIT, MOST_SKETCHES = 4, 24  # that are polished
+FEW_OBSTACLES = 3  # with fewer, the shortest routes are enough
+HOPELESS_ROUTE = 0.6  # with one visit there is no timing to mend, so this share behind is final
+BERTH = 0.02  # by which walls are thickened once a start has failed
+NEARLY_ALL = 0.98  # of the bound on robustness: often within reach, and then one start is enough
+
+# The descent over schedules
+PATIENCE, DESCENT_WORK = 64, 800.0  # neighbours that may fail in a row, and the work allowed
+FINE_PATIENCE, FINE_WORK = 12, 400.0  # the same on the problem's own grid, where only timing moves
+STAGES_A_ROUND = 1200  # enough to hide Python's overhead; more would try stale neighbours
+RIVAL = 0.3  # a route that is worse than the best by this share gets no more effort
+SAME_ROUTE = 0.02  # two that are this close at every sample have run into each other
+MOST_EVENTS = 24  # binding samples whose timing is searched together
+
+# Restarts
+AGREEING_STARTS, MOST_STARTS = 3, 8
+SOLVED_WORK, UNSOLVED_WORK = 2200.0, 10_000.0  # after which no new start is made
+LEAST_WORK = 200.0  # where starts are cheap, more of them are made
+SAME = 0.005  # objectives within this share agree
+MISLEADING = 0.05  # a coarse grid that promised this share more than it kept is refined
+FINISHED = 3  # routes that go on to the problem's own grid, as a coarse one can flatter
+
+# Repairs between samples
+REPAIRS, MOST_CHORDS = 12, 63
+CUTTING_THROUGH = 1e-3  # a straight step this deep inside an obstacle needs chords, not cuts
+MOST_CUTS_A_STEP = 8
+FIRST_OVERSHOOT, MOST_OVERSHOOT = 0.05, 1.0  # of a dip, since its lowest point moves with the plan
+CONVERGED = 1e-5  # defects on a learned model, as a share of the way that the states go
+
+# Advice
+STRETCHES = (1.25, 1.5, 2.0, 4.0)  # of the horizon, that are tried as remedies
+REMEDY_WORK = 2500.0
+STRAINED = 0.02  # of the largest multiplier: a row that is named in a conflict

@@ -1,0 +1,88 @@
+"""One start of the search: sketches on a coarse grid, polished and improved by descent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stlguide.planning import settings
+from stlguide.planning.descent import Descent
+from stlguide.planning.grid import Grid, Plan
+from stlguide.planning.moves import Neighbours
+from stlguide.planning.scene import Scene
+from stlguide.planning.sketch import Sketcher
+from stlguide.runtime.budget import Budget
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Which stages of the search run. Turning one off shows what it contributes."""
+
+    sketches: bool = True
+    moves: bool = True
+    restarts: bool = True
+
+
+@dataclass
+class Start:
+    """`refinement` multiplies its effort. With a `target`, it first seeks that much robustness.
+
+    Routes to a target keep a wider berth, and its violation falls with each bottleneck that is
+    eased, where the robustness moves only with the last.
+    """
+
+    grid: Grid
+    rng: np.random.Generator
+    budget: Budget
+    stages: Stages
+    refinement: int = 1
+    is_first: bool = True
+    target: float | None = None
+    plain: bool = False  # once it has run: whether there was so little to choose that one will do
+
+    def __iter__(self) -> Iterator[list[Plan]]:
+        """The best plan of each route, best first, each time that they may have changed."""
+        grid = sketched = self.grid
+        if self.target is not None:
+            wider = replace(grid.problem, min_robustness=self.target)
+            sketched = Grid(Scene(wider, self.rng), grid.steps, grid.times[1])
+        sketcher = Sketcher(sketched, self.rng, self.budget)
+        guesses = self._guesses(sketcher)
+        before = self.budget.rollouts + len(guesses)
+        if sketched is not grid:
+            for plans in self._descent(sketched, guesses):
+                yield plans[:1]
+            if not plans[0].violation and grid.at_upper_bound(plans[0].robustness):
+                return
+            guesses = np.array([plan.trajectory for plan in plans[: settings.SKETCHES_A_VISIT]])
+        one_visit = sketcher.visits <= 1
+        yield from self._descent(grid, guesses, settings.HOPELESS_ROUTE if one_visit else np.inf)
+
+        convex = grid.dynamics.linear and grid.problem.cost is not None and not grid.scene.moves
+        few_moves = self.budget.rollouts - before < settings.PATIENCE
+        self.plain = (
+            convex and one_visit and few_moves and sketcher.obstacles < settings.FEW_OBSTACLES
+        )
+
+    def _guesses(self, sketcher: Sketcher) -> np.ndarray:
+        most = settings.MOST_SKETCHES
+        persistence = self.refinement + (self.target is not None and not self.is_first)
+        sketches = sketcher(most, persistence * self.stages.sketches)
+        sweeps = sketcher.sweeps(min(sketcher.obstacles // settings.FEW_OBSTACLES * 6, most // 3))
+        wanted = settings.SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
+        guesses = np.r_[sketches[: min(wanted * self.refinement, most - len(sweeps))], sweeps]
+        if self.is_first or self.grid.dynamics.linear:
+            return guesses
+        # The same route can be driven in more than one way.
+        batch, scene = max(len(guesses), 2 * settings.SKETCHES_A_VISIT), self.grid.scene
+        guesses = np.resize(guesses, (batch, *guesses.shape[1:]))
+        guesses[1::2, :, len(scene.problem.start) :] = scene.random_inputs(batch // 2, 1)
+        return guesses
+
+    def _descent(
+        self, grid: Grid, guesses: np.ndarray, rival: float = np.inf
+    ) -> Iterator[list[Plan]]:
+        plans = grid.solve(guesses, replace(settings.ROUGH, rival=rival), self.budget)
+        neighbours = Neighbours(grid, self.rng, local=False)
+        effort = settings.PATIENCE * self.stages.moves, settings.DESCENT_WORK * self.refinement
+        return Descent(grid, neighbours, settings.ROUGH, self.budget, *effort)(plans)
