@@ -98,7 +98,7 @@ def test_a_quadratic_cost_gives_the_dense_solution(seed):
 
 
 def vehicle(seed):
-    """Round a disc to a goal. One row reads the next stage, and one a constant that is maximised."""
+    """Round a disc to a goal. One row reads the next stage, and two a constant to maximise."""
     rng = np.random.default_rng(seed)
     moves = X + DT * V * apply("cos", H), Y + DT * V * apply("sin", H), H + DT * W
     system = System(("x", "y", "h"), ("v", "w"), moves, continuous=False)

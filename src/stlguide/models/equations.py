@@ -121,7 +121,9 @@ class Flow(Equations):
     def __init__(
         self, signals: tuple[str, ...], equations: Sequence[Expr], dt: float, rough: bool
     ) -> None:
-        super().__init__(signals, _defined_everywhere(equations) if rough else equations, dt)
+        super().__init__(signals, _defined_everywhere(equations), dt)
+        self._watched = [] if rough else [*_watched(equations).items()]
+        self._watched += [] if rough else [(operand, -1.0) for operand in radicands(equations)]
         self.pattern = _closure(self.pattern | np.eye(*self.pattern.shape, dtype=bool))
         self._rough = rough
 
@@ -176,7 +178,7 @@ class Flow(Equations):
             )
             return reduce(plus, parts, ZERO)
 
-        watched = {} if self._rough else _watched(self._equations)
+        watched = [quantity for quantity, _ in self._watched]
         arguments = [*signals[:n], *(value.name for value in values.values()), *signals[n:]]
         field = Tape(arguments, [*self._equations, *(rate(*e) for e in values), *watched])
         entries = [(i, j) for i, j in self._entries if j < n]
@@ -188,7 +190,7 @@ class Flow(Equations):
             slopes.machine(),
             np.array(entries, np.intc).reshape(-1, 2),
             places.T[carried.any(0)].copy(),
-            np.array(list(watched.values()), float),
+            np.array([calm for _, calm in self._watched], float),
             self.dt,
             *(_ROUGH if self._rough else _ACCURATE),
         )
@@ -257,7 +259,7 @@ def _closure(direct: np.ndarray) -> np.ndarray:
 def _watched(equations: Sequence[Expr]) -> dict[Expr, float]:
     """What could switch, or peak, and be back between two stages of an integrator, unseen."""
     watched = {}
-    for node in nodes(equations):
+    for node in nodes(lower(equations)):
         if node.op in ("where", "min", "max"):
             watched[node.args[0] if node.op == "where" else node.args[0] - node.args[1]] = 0.0
         elif node.op in ("exp", "tanh"):
@@ -265,13 +267,24 @@ def _watched(equations: Sequence[Expr]) -> dict[Expr, float]:
     return watched
 
 
+def radicands(equations: Sequence[Expr]) -> list[Expr]:
+    """The operands of roots that could be negative, where the equations have no value."""
+    operands = (node.args[0] for node in nodes(lower(equations)) if _is_root(node))
+    return [operand for operand in dict.fromkeys(operands) if bounds(operand, {})[0] < 0]
+
+
+def _is_root(node: Expr) -> bool:
+    return node.op == "sqrt" or (node.op == "^" and node.args[1].value > 0 < node.args[1].value % 1)
+
+
 def _defined_everywhere(equations: Sequence[Expr]) -> tuple[Expr, ...]:
-    """With roots of negative numbers taken as zero, since a search's iterates stray there."""
+    """With roots of negative numbers taken as zero: stages and a search's iterates stray there."""
+    doubtful = set(radicands(equations))
 
     def build(node: Expr, args: tuple[Expr, ...]) -> Expr:
-        is_root = node.op == "sqrt" or (node.op == "^" and 0 < args[1].value % 1 <= args[1].value)
-        if is_root and bounds(args[0], {})[0] < 0:
-            args = apply("max", 0, args[0]), *args[1:]
+        if _is_root(node) and node.args[0] in doubtful:
+            least = 0 if node.op == "sqrt" else 1e-100  # a power has no slope at zero
+            args = apply("max", least, args[0]), *args[1:]
         return Expr(node.op, args) if args else node
 
-    return rebuild(equations, build)
+    return rebuild(lower(equations), build)

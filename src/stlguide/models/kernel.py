@@ -95,6 +95,7 @@ class Integrator:
 
     `field` maps the values, the inputs and the time to the values' rates, then to the quantities
     that are watched: none may vary in one step by more than both its size and its entry in `calm`.
+    A negative entry marks the operand of a root instead, which no step may leave below zero.
     `slopes` maps the states, inputs and time to their rates, then to the Jacobian at `entries`.
     The other values are the states' derivatives; `columns` (C, n) has their places, or -1.
 
@@ -164,7 +165,7 @@ class Integrator:
         self.elapsed, self.stride, self.forced = np.empty((3, LANES))
         self.moved, self.start = np.empty((LANES, self.n)), np.empty((self.width, LANES))
         self.rates = np.empty((_STAGES, self.width, LANES))
-        self.watched = np.empty((2, len(calm), LANES))
+        self.watched = np.empty((3, len(calm), LANES))  # the least, the most and the last
         self.step = np.empty(self.width)
         self.error, self.size = np.empty((2, self.n))
         self.inner, self.stages = np.empty((3, self.n)), np.empty((3, _NODES * self.n))
@@ -283,6 +284,7 @@ class Integrator:
     def _watch(self, lane: cython.int, source: cython.int, first: cython.bint) -> cython.void:
         for j in range(self.calm.shape[0]):
             value = self.field.result(self.width + j)[source]
+            self.watched[2, j, lane] = value
             self.watched[0, j, lane] = value if first else min(value, self.watched[0, j, lane])
             self.watched[1, j, lane] = value if first else max(value, self.watched[1, j, lane])
 
@@ -321,9 +323,11 @@ class Integrator:
         point, stride = self.point[lane], self.stride[lane]
         self.tries[lane] += 1
         self.operations += _STAGES * (self.field.length + 4 * self.width) + 200
-        for j in range(self.calm.shape[0] if stride > _FINEST_WATCH else 0):
+        for j in range(self.calm.shape[0]):
             low, high = self.watched[0, j, lane], self.watched[1, j, lane]
-            if high - low > max(self.calm[j], low, -high):
+            if self.calm[j] < 0:
+                error = INFINITY if self.watched[2, j, lane] < 0 else error
+            elif stride > _FINEST_WATCH and high - low > max(self.calm[j], low, -high):
                 error = max(error, 20.0)
         shortest = max(self.forced[lane], _SHORTEST) if isfinite(error) else _SHORTEST
         if error <= 1 or (stride <= shortest and isfinite(error)):
@@ -444,7 +448,7 @@ class Integrator:
         self._at_nodes(self.slopes, n, lane, z)
         self._at_nodes(self.field, self.width, lane, z)
         for p in range(_NODES + 1):
-            self._watch(lane, p, p == 0)
+            self._watch(lane, (p + _NODES) % (_NODES + 1), p == 0)
         if self.columns.shape[0]:
             self._newton_matrix(h)
         for c in range(self.columns.shape[0]):  # linear, so one solution is exact

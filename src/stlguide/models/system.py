@@ -7,7 +7,7 @@ from stlguide.expr.calculus import gradients
 from stlguide.expr.tree import TIME, Expr, Operand, names, nodes, signal, substitute
 from stlguide.models.corrected import Corrected, Correction
 from stlguide.models.dynamics import Dynamics
-from stlguide.models.equations import Map, flow
+from stlguide.models.equations import Map, flow, radicands
 from stlguide.models.saturation import Saturation, find_saturation
 from stlguide.stl.predicates import substituted
 from stlguide.stl.tree import Formula
@@ -41,6 +41,11 @@ class System:
     def has_kinks(self) -> bool:
         """Whether it jumps or lies flat somewhere, so that its derivatives may mislead."""
         return any(node.op in ("floor", "where", "min", "max") for node in nodes(self.equations))
+
+    @cached_property
+    def domain(self) -> tuple[Expr, ...]:
+        """What must not be negative for the equations to have a value, as far as a plan decides."""
+        return tuple(each for each in radicands(self.equations) if set(names(each)) - {TIME})
 
     @cached_property
     def input_slopes(self) -> list[dict[int, Expr]]:

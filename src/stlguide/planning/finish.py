@@ -52,30 +52,35 @@ class Finisher:
     def __call__(self, grid: Grid, trajectory: np.ndarray, *, shifts: bool) -> Run:
         """Converge from a trajectory on `grid`, try `shifts` of the schedule, and verify."""
         fine = self.fine_grid(grid)
-        (plan,) = fine.solve(
-            fine.resample(trajectory, grid.times)[None], settings.FINAL, self._budget
-        )
-        run = self._verify(fine, plan)
+        plan, run = self._converge(fine, fine.resample(trajectory, grid.times))
         if shifts:
             neighbours = Neighbours(fine, self._rng, local=not plan.violation)
-            descent = Descent(
-                fine,
-                neighbours,
-                settings.FINAL,
-                self._budget,
-                settings.FINE_PATIENCE,
-                settings.FINE_WORK,
-            )
+            effort = settings.FINE_PATIENCE, settings.FINE_WORK
+            descent = Descent(fine, neighbours, fine.final_effort, self._budget, *effort)
             for better, *_ in descent([plan]):
                 if better is not plan:
-                    plan, run = better, self._verify(fine, better)
-        # A hair may be lost to what the solver left unconverged, or to a passage with no inside.
-        for inside in (1e-5, 0.0):
-            if 0 < run.shortfall < 3e-6 * fine.row_size.max() and not run.breaches:
-                effort = replace(settings.FINAL, tolerance=1e-7, feasibility=1e-12, inside=inside)
-                (exact,) = fine.solve(plan.trajectory[None], effort, self._budget)
-                run = self._better(run, self._verify(fine, exact))
+                    plan, run = self._sharpened(fine, better)
         return run if run.solved or plan.violation else self._repair(fine, plan, run)
+
+    def _converge(self, fine: Grid, guess: np.ndarray) -> tuple[Plan, Run]:
+        (plan,) = fine.solve(guess[None], fine.final_effort, self._budget)
+        if plan.violation == np.inf:  # the rough dynamics have a value where the exact have none
+            rough = self.grid(fine.steps, fine.times[1])
+            rough.cost_size = fine.cost_size
+            (plan,) = rough.solve(guess[None], replace(settings.ROUGH, lifts=False), self._budget)
+            (plan,) = fine.solve(plan.trajectory[None], fine.final_effort, self._budget)
+        return self._sharpened(fine, plan)
+
+    def _sharpened(self, fine: Grid, plan: Plan) -> tuple[Plan, Run]:
+        """A hair may be lost to what was left unconverged, or to a passage with no inside."""
+        run = self._verify(fine, plan)
+        for effort in settings.SHARPER:
+            if 0 < run.shortfall < settings.HAIR * fine.row_size.max() and not run.breaches:
+                (exact,) = fine.solve(plan.trajectory[None], effort, self._budget)
+                again = self._verify(fine, exact)
+                if again.breaches or self._better(run, again) is again:
+                    plan, run = replace(exact, violation=0.0), again
+        return plan, run
 
     def _repair(self, fine: Grid, plan: Plan, run: Run) -> Run:
         """Mend what fails between samples.
@@ -95,10 +100,10 @@ class Finisher:
                 fine = self.fine_grid(fine, planes)
             else:
                 break
-            (mended,) = fine.solve(plan.trajectory[None], settings.FINAL, self._budget)
-            if mended.violation:
+            plan, mended = self._converge(fine, plan.trajectory)
+            if plan.violation and not mended.solved:
                 break  # only another route can help
-            plan, run = mended, self._verify(fine, mended)
+            run = mended
         return run
 
     def _cuts_through(self, fine: Grid, plan: Plan, run: Run) -> bool:

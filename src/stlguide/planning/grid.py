@@ -84,6 +84,10 @@ class Grid:
     def _polish(self) -> Polish:
         return Polish(self.program)
 
+    @property
+    def final_effort(self) -> Effort:
+        return settings.FINAL if self.scheduler.has_inside.all() else settings.ON_EQUALITIES
+
     def lacking(
         self, levels: np.ndarray, margins: np.ndarray, robustness: np.ndarray
     ) -> np.ndarray:

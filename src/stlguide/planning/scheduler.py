@@ -16,7 +16,7 @@ from stlguide.problem.problem import Problem
 from stlguide.stl.normal import Node, NormalForm, smooth_form
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
-from stlguide.stl.tree import And, Constant
+from stlguide.stl.tree import And
 
 # A number, one for each of the problem's samples, or a function giving those for each constraint.
 ExtraMargin = float | np.ndarray | Callable[[Sequence[Expr]], np.ndarray]
@@ -90,9 +90,9 @@ class Scheduler:
     ) -> None:
         self._problem, self._form, self._times = problem, form, times
         self.timeline, system = Timeline(times), problem.system
-        limits = And(tuple(margin >= 0 for margin in system.saturation.others) or (Constant(True),))
-        limit_form = smooth_form(sloped(limits, 0.0).always())
-        parts = [form, limit_form] if system.saturation.others else [form]
+        # A plan keeps just inside the equations' domain, at whose edge they are singular.
+        limits = tuple(margin >= 0 for margin in (*system.saturation.others, *system.domain))
+        parts = [form, smooth_form(sloped(And(limits), 0.0).always())] if limits else [form]
         self._parts = [_Rows(problem, part, float(times[1]), chords) for part in parts]
         self.pieces, self.chord_pieces = self._parts[0].pieces, self._parts[0].chord_pieces
         self.task = self._parts[0].table

@@ -3,6 +3,8 @@
 Lengths are in typical sizes of the scene. Work is in `Budget`'s units.
 """
 
+from dataclasses import replace
+
 from stlguide.ocp.interior import Effort
 
 # Sizing the scene
@@ -52,6 +54,9 @@ FINAL = Effort(
     penalty=30,
     lifts=False,
 )
+ON_EQUALITIES = replace(FINAL, tolerance=1e-9)  # they have no inside to absorb an error
+HAIR = 3e-6  # a run that is short by less is polished again: further inside, then with no room
+SHARPER = [replace(FINAL, tolerance=1e-7, feasibility=1e-12, inside=room) for room in (1e-5, 0.0)]
 # Of many rows on a sample, the polish gets the nearest and all that are near, and starts again
 # with those that it runs into.
 NEAREST, NEAR, SCREENINGS = 16, 0.1, 4
