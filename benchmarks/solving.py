@@ -7,6 +7,7 @@ Prints Markdown tables; docs/benchmarks/solving.md explains them.
 
 import argparse
 import json
+import operator
 import os
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from statistics import median
 
@@ -123,7 +124,7 @@ def field(obstacles, seed):
     """A crossing of a field of discs that cover a fifth of it."""
     rng, radius = np.random.default_rng(seed), (20 / np.pi / obstacles) ** 0.5
     discs = [stlguide.ball("xy", centre, radius) for centre in rng.uniform(0, 10, (obstacles, 2))]
-    clear = stlguide.parse(" & ".join(f"!({disc})" for disc in discs))
+    clear = reduce(operator.and_, (~disc for disc in discs))
     task = stlguide.ball("xy", (12, 12), 0.3).eventually() & clear.always()
     system = stlguide.double_integrator(2, max_acceleration=1)
     energy = " + ".join(f"{name}^2" for name in system.inputs)

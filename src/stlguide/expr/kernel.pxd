@@ -9,7 +9,7 @@ cdef class Machine:
     cdef int inputs, outputs, length
     cdef int[:, ::1] code
     cdef int[::1] results
-    cdef double[::1] memory
+    cdef double[::1] memory, tables
     cdef double* slots
     cdef double* result(self, int output) nogil
     cdef void run(self, int lanes) nogil

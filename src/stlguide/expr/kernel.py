@@ -14,9 +14,16 @@ from cython.cimports.libc import math
 class Machine:
     """A tape with slots of its own, so one thread at a time may use it. See `Tape.machine`."""
 
-    def __init__(self, inputs: int, code: np.ndarray, slots: np.ndarray, results: np.ndarray):
+    def __init__(
+        self,
+        inputs: int,
+        code: np.ndarray,
+        slots: np.ndarray,
+        results: np.ndarray,
+        tables: np.ndarray,
+    ):
         self.inputs, self.outputs, self.length = inputs, len(results), len(code)
-        self.code, self.results = code, results
+        self.code, self.results, self.tables = code, results, tables
         self.memory = np.repeat(slots, LANES)
         self.slots = cython.address(self.memory[0])
 
@@ -162,6 +169,13 @@ class Machine:
             elif op == 17:
                 for p in range(lanes):
                     out[p] = a[p] if a[p] > b[p] or a[p] != a[p] else b[p]
+            elif op == 19:
+                table = cython.address(self.tables[cython.cast(cython.Py_ssize_t, b[0])])
+                for p in range(lanes):
+                    position: cython.double = min(a[p], table[0] - 1) if a[p] > 0 else 0
+                    i: cython.Py_ssize_t = cython.cast(cython.Py_ssize_t, position)
+                    share = position - i
+                    out[p] = table[1 + i] + (share * (table[2 + i] - table[1 + i]) if share else 0)
             else:
                 otherwise = self.slots + self.code[k, 4] * LANES
                 for p in range(lanes):

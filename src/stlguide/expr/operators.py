@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.expr import enclosures
+from stlguide.expr import enclosures, tables
 from stlguide.expr.tree import Expr, apply, number
 
 ZERO, ONE, MINUS_ONE = number(0), number(1), number(-1)
@@ -83,6 +83,11 @@ def _angle_partials(_: Expr, a: Expr, b: Expr) -> tuple[Expr, Expr]:
     return b / squared_radius, -a / squared_radius
 
 
+def _table_partials(_: Expr, position: Expr, table: Expr) -> tuple[Expr, Expr]:
+    before = apply("floor", position)
+    return apply("sampled", before + 1, table) - apply("sampled", before, table), ZERO
+
+
 def _choice(first_wins: Expr) -> tuple[Expr, Expr]:
     return apply("where", first_wins, 1, 0), apply("where", first_wins, 0, 1)
 
@@ -139,10 +144,14 @@ OPERATORS: dict[str, Operator] = {
         lambda _, test, *branches: (ZERO, *_choice(test)),
         enclosures.choice,
     ),
+    "sampled": Operator(
+        2, tables.interpolate, tables.interpolate, _table_partials, tables.enclosure
+    ),
 }
-# The number of operands of everything that a graph may hold; None is one or more.
+# The number of operands of everything that a file or text may hold; None is one or more.
 OPERANDS: dict[str, int | None] = {name: each.operands for name, each in OPERATORS.items()}
 OPERANDS |= dict.fromkeys(["min", "max", "norm"])
+del OPERANDS["sampled"]
 # Those that text calls by name.
 FUNCTIONS = {name: count for name, count in OPERANDS.items() if name.isalnum() and name != "neg"}
 

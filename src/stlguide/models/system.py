@@ -1,5 +1,6 @@
 """A system: named states and inputs, one equation a state, and hard limits."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -33,9 +34,14 @@ class System:
     def saturation(self) -> Saturation:
         return find_saturation(self.inputs, self.limits)
 
+    @cached_property
+    def reads(self) -> list[list[str]]:
+        """For each state, the signals that its equation reads."""
+        return [names(equation) for equation in self.equations]
+
     @property
     def reads_time(self) -> bool:
-        return TIME in names(*self.equations)
+        return any(TIME in read for read in self.reads)
 
     @property
     def has_kinks(self) -> bool:
@@ -60,6 +66,13 @@ class System:
         choice = (1, rough) if self.continuous else (repeats, False)
         model = _dynamics(self.signals, self.equations, self.continuous, dt, *choice)
         return Corrected(model, self.correction) if self.correction else model
+
+    def part(self, names: Container[str], limits: tuple[Formula, ...]) -> "System":
+        """The states and inputs among `names`, which must not depend on the others."""
+        pairs = [pair for pair in zip(self.states, self.equations, strict=True) if pair[0] in names]
+        states, equations = zip(*pairs, strict=True)
+        inputs = tuple(name for name in self.inputs if name in names)
+        return System(states, inputs, equations, self.continuous, limits)
 
     def later(self, time: float) -> "System":
         """The same system on a clock that reads zero at `time`."""

@@ -11,7 +11,7 @@ import numpy as np
 from stlguide.evaluate.judge import Run
 from stlguide.expr.tape import tape_of
 from stlguide.planning import settings
-from stlguide.planning.grid import Grid
+from stlguide.planning.grid import Grid, trajectory_of
 
 _SHARES = np.linspace(0, 1, 33)[1:]
 _NUDGE = 1e-4  # of a typical size, for the slopes of the path
@@ -36,7 +36,7 @@ class Cuts:
     def _dips(self, run: Run) -> Iterator[tuple[tuple[int, int, float], float]]:
         """The lowest moment of each piece that should carry a step which the judge faulted."""
         grid, steps = self._grid, np.unique([step for step, _, _ in run.breaches])
-        trajectory = np.c_[run.states, np.r_[run.inputs, run.inputs[-1:]]]
+        trajectory = trajectory_of(run.states, run.inputs)
         shares = np.tile(np.r_[_SHARES, 1.0], (len(steps), 1))
         for step, share, _ in sorted(run.breaches, key=lambda breach: breach[2]):
             shares[steps.searchsorted(step), -1] = share

@@ -53,7 +53,7 @@ class Descent:
             if self._budget.work > end or self._stale > 4 * self._patience:
                 return
             if (
-                not best.violation and self._grid.at_upper_bound(best.robustness)
+                not best.violation and self._grid.scene.at_upper_bound(best.robustness)
             ) or not self._step():
                 return
 

@@ -212,10 +212,6 @@ class Grid:
         if self.problem.cost and np.isfinite(cost):
             self.cost_size = max(abs(cost), 1e-3 * self.transcription.cost_size)
 
-    def at_upper_bound(self, robustness: float) -> bool:
-        """Whether robustness is to be maximised, and no plan could have noticeably more."""
-        return not self.problem.cost and robustness * (1 + 3e-3) >= self.scene.upper_bound
-
     def outlines(self, trajectories: np.ndarray) -> np.ndarray:
         """Evenly spaced points along each route, which compare routes whatever their timing."""
         columns = self.scene.coordinates or [0]
@@ -231,6 +227,10 @@ class Grid:
     def resample(self, trajectory: np.ndarray, times: np.ndarray) -> np.ndarray:
         """A trajectory that was sampled at `times`, on this grid."""
         return sample_at(trajectory, np.interp(self.times, times, np.arange(len(times))))
+
+
+def trajectory_of(states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    return np.c_[states, np.r_[inputs, inputs[-1:]]]
 
 
 def sample_at(trajectory: np.ndarray, stages: np.ndarray) -> np.ndarray:

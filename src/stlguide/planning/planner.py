@@ -9,7 +9,7 @@ from stlguide.planning import settings
 from stlguide.planning.arrivals import Places, choices, missed, to_plan
 from stlguide.planning.bounds import upper_bound
 from stlguide.planning.finish import Finisher, followed
-from stlguide.planning.grid import Grid, Plan
+from stlguide.planning.grid import Grid, Plan, trajectory_of
 from stlguide.planning.resolution import coarse_grid
 from stlguide.planning.scene import Scene
 from stlguide.planning.scheduler import ExtraMargin
@@ -20,8 +20,6 @@ from stlguide.runtime.budget import Budget
 
 
 class Planner:
-    """One search."""
-
     def __init__(
         self,
         problem: Problem,
@@ -33,12 +31,11 @@ class Planner:
     ) -> None:
         check_size(problem)
         self.budget = budget or Budget()
-        self.problem, self._stages, self._rng = (
-            problem,
-            stages or Stages(),
-            np.random.default_rng(seed),
-        )
+        self.problem, self._stages = problem, stages or Stages()
+        self._rng = np.random.default_rng(seed)
         self.finisher = Finisher(problem, self._rng, self.budget, extra_margin, self._report_run)
+        # Of each independent start, the cost or minus the robustness; infinite if it found no plan.
+        self.objectives: list[float] = []
         self._skipped: Places | None = None
         self._unfinished: tuple[Grid, Plan] | None = None
 
@@ -54,6 +51,41 @@ class Planner:
             self._skip(skipped)
             self._search()
         return self.conclude()
+
+    @np.errstate(all="ignore")
+    def search_again(self) -> Run:
+        """More starts, and then the schedules near the best run of all."""
+        best = self.conclude()
+        self._skip(missed(self.problem, best.states, best.inputs))
+        self._search(first=len(self.objectives))
+        return self.improve([self.conclude()])
+
+    @np.errstate(all="ignore")
+    def improve(self, runs: list[Run]) -> Run:
+        """Search the schedules near these runs."""
+        grid = self.finisher.grid(*coarse_grid(self.scene))
+        guesses = np.array(
+            [
+                grid.resample(trajectory_of(run.states, run.inputs), self.problem.times)
+                for run in runs
+            ]
+        )
+        grid.expect_cost(min(run.cost for run in runs))
+        *_, plans = Start(grid, self._rng, self.budget, self._stages).descent(grid, guesses)
+        self._finish(grid, plans)
+        return self.conclude()
+
+    @property
+    def agreeing(self) -> int:
+        """How many starts came near the best one."""
+        found = [value for value in self.objectives if value < np.inf]
+        return sum(value <= min(found) + settings.NEAR_BEST * abs(min(found)) for value in found)
+
+    @property
+    def settled(self) -> bool:
+        """Whether it is proven that more searching cannot help."""
+        best = self.conclude()
+        return self.scene.at_upper_bound(best.robustness) if best.solved else self.hopeless
 
     def continue_from(self, states: np.ndarray, inputs: np.ndarray, *, nearby: bool) -> Run:
         """Refine a trajectory. Search as well if that fails, or if the best may not be `nearby`."""
@@ -72,7 +104,7 @@ class Planner:
     def refine(self, states: np.ndarray, inputs: np.ndarray, *, shifts: bool = True) -> Run:
         """The local optimum near a trajectory."""
         self._skip(missed(self.problem, states, inputs))
-        fine, guess = self.finisher.fine_grid(), np.c_[states, np.r_[inputs, inputs[-1:]]]
+        fine, guess = self.finisher.fine_grid(), trajectory_of(states, inputs)
         fine.expect_cost(fine.assess(guess[None])[1][0])
         return self.finisher(fine, guess, shifts=shifts)
 
@@ -80,19 +112,24 @@ class Planner:
     def scene(self) -> Scene:
         return self.finisher.scene
 
+    def whole_scene(self) -> Scene:
+        self._skip(frozenset())
+        return self.scene
+
     def _skip(self, places: Places) -> None:
         """From now on, plan to reach all places of arrival but these."""
         if places != self._skipped:
             self._skipped = places
             self.finisher.scene = Scene(to_plan(self.problem, places), self._rng)
 
-    def _search(self) -> None:
+    def _search(self, first: int = 0) -> None:
         """Start again until enough starts agree, or the work allowed is spent."""
-        refinement, agreeing, before = 1, 0, self.budget.work
+        refinement, agreeing, before = 1 + first % 2, 0, self.budget.work
         enough = settings.AGREEING_STARTS + (self.problem.cost is None)  # one more for a target
         record: Plan | None = None  # the best on the present grid
-        for number in range(settings.MOST_STARTS if self._stages.restarts else 1):
+        for number in range(first, first + (settings.MOST_STARTS if self._stages.restarts else 1)):
             start, plans = self._start(refinement, number, self._target(number))
+            self.objectives.append(np.inf if plans[0].violation else float(plans[0].objective))
             if record is None or _beats(plans[0], record):
                 record, agreeing = plans[0], 0
                 self._finish(start.grid, plans)
@@ -103,7 +140,9 @@ class Planner:
                 if work > settings.UNSOLVED_WORK or self.hopeless:
                     return
                 refinement, record = min(refinement + 1, settings.MOST_REFINEMENT), None
-            elif work > 2 * settings.SOLVED_WORK or start.grid.at_upper_bound(best.robustness):
+            elif work > 2 * settings.SOLVED_WORK or start.grid.scene.at_upper_bound(
+                best.robustness
+            ):
                 return
             elif refinement < 3 and self._might_win(record, settings.MISLEADING):
                 refinement, record = refinement + 1, None

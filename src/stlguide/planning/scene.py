@@ -83,6 +83,10 @@ class Scene:
         points = self._cloud(np.full(settings.TYPICAL_POINTS, 0.5))
         return Sizes(self.size, points, np.inf if self.problem.cost else self.upper_bound)
 
+    def at_upper_bound(self, robustness: float) -> bool:
+        """Whether robustness is to be maximised, and no plan could have noticeably more."""
+        return not self.problem.cost and robustness * (1 + 3e-3) >= self.upper_bound
+
     def random_inputs(self, *shape: int) -> np.ndarray:
         """Inputs that are often at their limits."""
         spread = self._rng.normal(size=(*shape, len(self._input_size))) * self._input_size

@@ -82,8 +82,21 @@ AGREEING_STARTS, MOST_STARTS = 3, 8
 SOLVED_WORK, UNSOLVED_WORK = 2200.0, 10_000.0  # after which no new start is made
 LEAST_WORK = 200.0  # where starts are cheap, more of them are made
 SAME = 0.005  # objectives within this share agree
+NEAR_BEST = 0.02  # a start within this share of the best one bears it out
 MISLEADING = 0.05  # a coarse grid that promised this share more than it kept is refined
 FINISHED = 3  # routes that go on to the problem's own grid, as a coarse one can flatter
+
+# Teams
+ANNEALINGS, MOVES_A_BRANCH, MOST_MOVES = 3, 30, 10_000  # in sharing out goals
+EXACT_STOPS = 4  # a tour through so few is found by trying every order
+MOST_SHARINGS = 4  # that are planned, since distances ignore obstacles and timing
+MOST_ROUNDS, TEAM_WORK = 6, 9000.0  # three times that work while nothing is solved
+WORK_A_NEIGHBOUR = 1.0  # of setting up one agent's problem, for each signal of the others
+AMBITION = 0.4  # of the robustness still to be had; the joint polish often gains the rest
+SHUFFLE = 0.3  # the spread of the logarithms of the lengths by which later rounds are ordered
+AGENTS_A_FAILURE = 20  # the joint polish mends about one plan in so many
+# Steps times the cube of the signals, up to which a whole team is polished, and is searched.
+LARGEST_POLISHED, LARGEST_SEARCHED = 1e9, 3e7
 
 # Repairs between samples
 REPAIRS, MOST_CHORDS = 12, 63

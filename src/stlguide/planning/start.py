@@ -50,13 +50,13 @@ class Start:
         guesses = self._guesses(sketcher)
         before = self.budget.rollouts + len(guesses)
         if sketched is not grid:
-            for plans in self._descent(sketched, guesses):
+            for plans in self.descent(sketched, guesses):
                 yield plans[:1]
-            if not plans[0].violation and grid.at_upper_bound(plans[0].robustness):
+            if not plans[0].violation and grid.scene.at_upper_bound(plans[0].robustness):
                 return
             guesses = np.array([plan.trajectory for plan in plans[: settings.SKETCHES_A_VISIT]])
         one_visit = sketcher.visits <= 1
-        yield from self._descent(grid, guesses, settings.HOPELESS_ROUTE if one_visit else np.inf)
+        yield from self.descent(grid, guesses, settings.HOPELESS_ROUTE if one_visit else np.inf)
 
         convex = grid.dynamics.linear and grid.problem.cost is not None and not grid.scene.moves
         few_moves = self.budget.rollouts - before < settings.PATIENCE
@@ -79,7 +79,7 @@ class Start:
         guesses[1::2, :, len(scene.problem.start) :] = scene.random_inputs(batch // 2, 1)
         return guesses
 
-    def _descent(
+    def descent(
         self, grid: Grid, guesses: np.ndarray, rival: float = np.inf
     ) -> Iterator[list[Plan]]:
         plans = grid.solve(guesses, replace(settings.ROUGH, rival=rival), self.budget)

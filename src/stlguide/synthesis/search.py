@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from stlguide.control.tracking import track
-from stlguide.evaluate.judge import rank
+from stlguide.evaluate.judge import Run, rank
 from stlguide.expr.tree import nodes
 from stlguide.planning.advice import advise
 from stlguide.planning.planner import Planner
+from stlguide.planning.team.agents import agents_of
+from stlguide.planning.team.turns import Turns
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
 from stlguide.stl.tree import margins
@@ -17,18 +19,29 @@ _FALLBACK_ROLLOUTS = 10_000
 
 
 class Search:
-    reserve = 0.25  # for the final polish
+    """With `keep_improving` it starts again and again, until the time is up."""
 
-    def __init__(self, problem: Problem, seed: int, budget: Budget) -> None:
+    def __init__(
+        self, problem: Problem, seed: int, budget: Budget, *, keep_improving: bool = False
+    ) -> None:
         self._problem, self._seed, self._budget = problem, seed, budget
+        self._keep_improving = keep_improving
+        self.reserve = 0.05 if keep_improving else 0.25  # for the final polish
         self._planner = Planner(problem, seed, budget)
         self._fallback: Method | None = None
         self._advice: list[str] = []
 
     def run(self) -> None:
-        problem, run = self._problem, self._planner.search()
-        if run.solved:
-            return
+        planner, agents = self._planner, agents_of(self._problem)
+        turns = Turns(planner, agents, self._seed) if agents else None
+        run = (turns or planner).search()
+        if not run.solved:
+            self._after_failure(run)
+        while self._keep_improving and not planner.settled:
+            turns.search() if turns else planner.search_again()
+
+    def _after_failure(self, run: Run) -> None:
+        problem = self._problem
         # Where equations or predicates jump or lie flat, derivatives tell nothing. PI2 needs none.
         flat = any(node.op in ("floor", "where") for node in nodes(margins(problem.task)))
         if (flat or problem.system.has_kinks) and not self._planner.hopeless:
@@ -48,4 +61,10 @@ class Search:
         best = Outcome(run=run, policy=track(problem, run.states, run.inputs), method="auto")
         if self._fallback:
             best = min(best, self._fallback.conclude(), key=lambda one: rank(problem, one.run))
-        return replace(best, advice=tuple(self._advice))
+        starts = len(self._planner.objectives)
+        details = {"starts": starts, "agreeing_starts": self._planner.agreeing}
+        return replace(
+            best,
+            advice=() if best.run.solved else tuple(self._advice),
+            details=details if best.method == "auto" else best.details,
+        )

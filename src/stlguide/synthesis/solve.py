@@ -35,6 +35,7 @@ def solve(
     journal: str | PathLike[str] | None = None,
     executor: Executor | None = None,
     time_limit: float | None = None,
+    keep_improving: bool = False,
     observer: Observer | None = None,
 ) -> Solution:
     """A feedback policy that meets the task with its margin at the least cost, and its run.
@@ -44,8 +45,9 @@ def solve(
     dynamics are only a model, and the result describes the best of at most `trials` runs of the
     plant, which are kept in the folder `journal` and shared out over `executor`.
 
-    After `time_limit` seconds, or on Ctrl-C, the best plan so far is returned. `observer` is
-    called with the progress. The same seed gives the same result.
+    After `time_limit` seconds, or on Ctrl-C, the best plan so far is returned; with
+    `keep_improving` the search goes on until then. `observer` is called with the progress. The same
+    seed gives the same result.
     """
     options = {"guide": guide, "rollouts": rollouts, "settings": settings}
     learning = {name: value for name, value in options.items() if value is not None}
@@ -59,8 +61,13 @@ def solve(
         )
     if plant is None and (trials, journal, executor) != (None, None, None):
         raise InputError("trials are runs of a plant, but no plant was given")
+    check_type("keep_improving", keep_improving, bool, "True or False")
+    if keep_improving and time_limit is None:
+        raise InputError("to keep improving, give a time limit")
+    if keep_improving and (method != "auto" or plant is not None or problem.uncertainty):
+        raise InputError("only the method auto keeps improving, with no plant or [uncertainty]")
 
-    chosen: Callable[..., Method] = Search
+    chosen: Callable[..., Method] = partial(Search, keep_improving=keep_improving)
     if plant is not None:
         from stlguide.synthesis.plants.solve import OnPlant
         from stlguide.synthesis.plants.trials import fitted

@@ -1,0 +1,118 @@
+"""Sharing out the goals that any of several agents may meet: vehicle routing, by annealing."""
+
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise, permutations
+
+import numpy as np
+
+from stlguide.planning import settings
+from stlguide.planning.scene import Scene
+from stlguide.planning.team.agents import Agent, reads
+from stlguide.stl import tree
+from stlguide.stl.predicates import margin_of, split_kinks
+from stlguide.stl.tree import Formula
+
+Stop = tuple[int, tuple[float, ...]]  # an agent, and a point in its coordinates
+Choice = tuple[int, ...]  # a branch of each shared goal
+
+
+@dataclass(frozen=True)
+class Sharing:
+    task: Formula  # with one branch of each shared goal
+    lengths: list[float]  # of each agent's tour, in typical sizes
+
+
+class Shares:
+    """An agent's load is the square of its shortest tour, as the energy at an even pace is."""
+
+    def __init__(self, scene: Scene, agents: list[Agent], rng: np.random.Generator) -> None:
+        self._scene, self._agents, self._task = scene, agents, scene.problem.task
+        self._random = random.Random(int(rng.integers(2**62)))
+        names = [scene.problem.system.states[axis] for axis in scene.coordinates]
+        self._axes = [np.isin(names, list(agent)) for agent in agents]
+        self._size = scene.size[scene.coordinates]
+        self._origin = scene.rest[scene.coordinates] / self._size
+        self._shared: list[tree.Or] = []
+        self._fixed = self._stops(self._task, False, self._shared)
+        self._options = [[self._stops(b, True, []) for b in goal.operands] for goal in self._shared]
+        self._length = cache(self._tour_length)
+
+    def __iter__(self) -> Iterator[Sharing]:
+        """The most promising first. After the last, it begins again."""
+        loads: dict[Choice, float] = {}
+        for _ in range(settings.ANNEALINGS if self._shared else 1):
+            self._anneal(loads)
+        ranked = sorted(loads, key=loads.__getitem__)
+        while True:
+            for choice in ranked[: settings.MOST_SHARINGS]:
+                branches = {id(g): g.operands[b] for g, b in zip(self._shared, choice, strict=True)}
+                yield Sharing(_chosen(self._task, branches), self._lengths(choice))
+
+    def _anneal(self, loads: dict[Choice, float]) -> None:
+        def load(choice: list[int]) -> float:
+            if (key := tuple(choice)) not in loads:
+                loads[key] = sum(length**2 for length in self._lengths(key))
+            return loads[key]
+
+        options, rand = self._options, self._random
+        now = [rand.randrange(len(own)) for own in options]
+        steps = min(settings.MOVES_A_BRANCH * sum(map(len, options)), settings.MOST_MOVES)
+        for step in range(steps if load(now) else 0):
+            near, i, j = list(now), rand.randrange(len(now)), rand.randrange(len(now))
+            near[i] = rand.randrange(len(options[i]))
+            if rand.random() < 0.5:  # the agent that was relieved takes over another goal
+                relieved = {agent for agent, _ in options[i][now[i]]}
+                own = [b for b, stops in enumerate(options[j]) if relieved & {a for a, _ in stops}]
+                near[j] = rand.choice(own or [near[j]])
+            temperature = 0.1 * load(now) * (1 - step / steps) ** 2 / len(now)
+            if load(near) - load(now) < temperature * rand.expovariate(1):
+                now = near
+
+    def _lengths(self, choice: Choice) -> list[float]:
+        points: list[set[tuple[float, ...]]] = [set() for _ in self._agents]
+        for stops in (self._fixed, *map(list.__getitem__, self._options, choice)):
+            for agent, point in stops:
+                points[agent].add(point)
+        return [self._length(agent, frozenset(own)) for agent, own in enumerate(points)]
+
+    def _tour_length(self, agent: int, points: frozenset[tuple[float, ...]]) -> float:
+        """Exactly for a few stops, else to the nearest one each time."""
+        tour = [tuple(self._origin[self._axes[agent]].tolist())]
+        left = sorted(points)
+        while len(left) > settings.EXACT_STOPS:
+            tour.append(min(left, key=lambda point: math.dist(point, tour[-1])))
+            left.remove(tour[-1])
+        orders = ([*tour, *order] for order in permutations(left))
+        return min(sum(math.dist(*leg) for leg in pairwise(order)) for order in orders)
+
+    def _stops(self, formula: Formula, due: bool, shared: list[tree.Or]) -> list[Stop]:
+        """Where the agents have to go, once something is `due`. Shared goals are only noted."""
+        read = reads(formula)
+        owners = [index for index, agent in enumerate(self._agents) if agent & read]
+        temporal = any(isinstance(part, tree.Temporal) for part in tree.subformulas(formula))
+        if due and len(owners) == 1 and not temporal:
+            anchors = self._scene.anchors(split_kinks(margin_of(formula))).points / self._size
+            axes = self._axes[owners[0]]
+            points = np.where(np.isnan(anchors), self._origin, anchors)[:, axes]
+            nearest = points[((points - self._origin[axes]) ** 2).sum(1).argmin()]
+            return [(owners[0], tuple(nearest.tolist()))]
+        if isinstance(formula, tree.Or):
+            if due and len({reads(branch) for branch in formula.operands}) > 1 and len(owners) > 1:
+                shared.append(formula)
+            return []
+        if isinstance(formula, tree.Until):
+            return self._stops(formula.right, True, shared)
+        if isinstance(formula, tree.Not | tree.Implies):
+            return []
+        due |= isinstance(formula, tree.Eventually)
+        return [stop for child in formula.children for stop in self._stops(child, due, shared)]
+
+
+def _chosen(formula: Formula, branches: dict[int, Formula]) -> Formula:
+    if id(formula) in branches:
+        return branches[id(formula)]
+    return tree.with_children(formula, [_chosen(child, branches) for child in formula.children])
