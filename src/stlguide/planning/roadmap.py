@@ -1,6 +1,7 @@
 """Shortest ways round the obstacles that never move, in the two or three coordinates they read.
 
-Random detours get round a rock, but not out of a maze.
+Random detours get round a rock, but not out of a maze. The left side of an `until` is a door: an
+obstacle on the ways that are taken before its right side, the key, has been visited.
 """
 
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from stlguide.stl.normal import Node
 from stlguide.stl.predicates import pieces, split_kinks
 
 Point = tuple[float, ...]
+Shut = tuple[int, ...]  # the places of the doors that are still shut
 
 
 def roadmaps(scene: Scene, rng: np.random.Generator, refinement: int) -> list["Roadmap"]:
@@ -28,15 +30,20 @@ def roadmaps(scene: Scene, rng: np.random.Generator, refinement: int) -> list["R
         *_always_kept(scene.form.root, scene.problem.horizon),
         *(split_kinks(limit + margin) for limit in scene.problem.system.saturation.others),
     ]
-    reads = {part: frozenset(names(part)) for part in kept}
+    doors = dict(_doors(scene.form.root))
+    reads = {part: frozenset(names(part)) for part in (*kept, *doors)}
     bodies = [
         read
-        for read in dict.fromkeys(reads.values())
+        for read in dict.fromkeys(reads[part] for part in kept)
         if read <= coordinates and 2 <= len(read) <= 3
     ]
     return [
         Roadmap(
-            scene, [part for part in kept if reads[part] <= body], rng, settings.NODES * refinement
+            scene,
+            [part for part in kept if reads[part] <= body],
+            {door: keys for door, keys in doors.items() if reads[door] <= body},
+            rng,
+            settings.NODES * refinement,
         )
         for body in bodies
         if not any(body < other for other in bodies)
@@ -52,39 +59,51 @@ def _always_kept(node: Node, horizon: float, inside: bool = False) -> Iterator[E
         yield node.margin
 
 
+def _doors(root: Node) -> Iterator[tuple[Expr, set[Expr | None]]]:
+    for node in root.conjuncts:
+        if node.kind == "until" and (door := node.children[0].margin) is not None:
+            yield door, {key.margin for key in node.children[1].conditions()}
+
+
 @lru_cache(maxsize=64)
-def _along_line(free: Expr, here: tuple[str, ...]) -> Tape:
-    """From two points, the margin if each piece counts with the worse of its values there."""
-    there, own = {name: signal(following(name)) for name in here}, pieces(free)
+def _along_line(free: tuple[Expr, ...], here: tuple[str, ...]) -> Tape:
+    """From two points, the margins if each piece counts with the worse of its values there."""
+    there = {name: signal(following(name)) for name in here}
+    own = [piece for part in free for piece in pieces(part)]
     both = {a: apply("min", a, b) for a, b in zip(own, substitute(own, there), strict=True)}
-    (margin,) = rebuild(
-        [free],
+    margins = rebuild(
+        free,
         lambda node, args: (
             both.get(node) or (Expr(node.op, args) if node.op in ("min", "max") else node)
         ),
     )
-    return Tape([*here, *map(following, here)], [margin])
+    return Tape([*here, *map(following, here)], margins)
 
 
 class Roadmap:
     """Points are in typical sizes, along the scene's coordinates that `axes` marks."""
 
     def __init__(
-        self, scene: Scene, kept: list[Expr], rng: np.random.Generator, count: int
+        self,
+        scene: Scene,
+        kept: list[Expr],
+        doors: dict[Expr, set[Expr | None]],
+        rng: np.random.Generator,
+        count: int,
     ) -> None:
         free = apply("min", *kept)
         self.axes = scene.axes(free)
         columns = np.array(scene.coordinates)[self.axes]
-        self._size, self._free = scene.size[columns], free
-        self._pieces = tuple(dict.fromkeys(pieces(free)))
+        self._size, self.keys = scene.size[columns], list(doors.values())
+        self._pieces = tuple(dict.fromkeys(p for part in (free, *doors) for p in pieces(part)))
         here = tuple(scene.problem.system.states[c] for c in columns)
-        self._tape = _along_line(free, here)
+        self._tape = _along_line((free, *doors), here)
         self._level = 0.95 * scene.problem.min_robustness  # anchors have only just the margin
 
         # Points pushed out of obstacles lie along walls and in narrow passages.
         points = scene.spread_over_scene(3 * count)
         pushed = scene.project(free, points)[0][:, self.axes] / self._size
-        corners = self._vertices(scene, kept, points)
+        corners = self._vertices(scene, [*kept, *doors], points)
         points = points[:, columns] / self._size
         moved = (pushed != points).any(1)
         # A little further out, where there is room, so that edges pass round what is curved.
@@ -104,12 +123,23 @@ class Roadmap:
         first = np.arange(len(nodes)).repeat(2 * near.shape[1])
         one, other = np.triu_indices(min(len(corners), settings.ALL_JOINED), 1)
         first, second = np.r_[first, one], np.r_[second, other]
-        open_ = self._clear(nodes[first], nodes[second], 6)
-        first, second = first[open_], second[open_]
-        self._edges = np.full(apart.shape, np.inf, np.float32)
-        self._edges[first, second] = self._edges[second, first] = apart[first, second] + 1e-4
-        self._sight, self._distances = cache(self._sight_from), cache(self._distances_to)
-        self.corners = cache(self._corners)
+        self._pairs, self._apart = np.array([first, second]), apart
+        self._passable = self._passes(nodes[first], nodes[second], 6)
+        self._edges, self._sight = lru_cache(32)(self._edges_behind), cache(self._sight_from)
+        self._distances, self.corners = cache(self._distances_to), cache(self._corners)
+
+    def shut(self, visited: set[Expr]) -> Shut:
+        return tuple(door for door, keys in enumerate(self.keys) if not keys & visited)
+
+    def distance(self, start: Point, end: Point, shut: Shut) -> float:
+        """By way of the nodes; infinite if there is no way."""
+        return float((self._sight(start, shut) + self._distances(end, shut)).min(initial=np.inf))
+
+    def _edges_behind(self, shut: Shut) -> np.ndarray:
+        first, second = self._pairs[:, _all_of(self._passable, shut)]
+        edges = np.full(self._apart.shape, np.inf, np.float32)
+        edges[first, second] = edges[second, first] = self._apart[first, second] + 1e-4
+        return edges
 
     def _vertices(self, scene: Scene, kept: list[Expr], points: np.ndarray) -> np.ndarray:
         """Free points where two faces of an obstacle meet. Shortest ways turn there."""
@@ -130,42 +160,57 @@ class Roadmap:
         found = start + steps[..., 0]
         return found[self._clear(found, found, 1)]
 
-    def _clear(self, starts: np.ndarray, ends: np.ndarray, parts: int) -> np.ndarray:
-        """Whether each straight line is free. Both ends of a part must be outside one same face."""
+    def _clear(
+        self, starts: np.ndarray, ends: np.ndarray, parts: int, shut: Shut = ()
+    ) -> np.ndarray:
+        return _all_of(self._passes(starts, ends, parts), shut)
+
+    def _passes(self, starts: np.ndarray, ends: np.ndarray, parts: int) -> np.ndarray:
+        """Whether each straight line is free of the obstacles, and of each door in turn.
+
+        Both ends of a part must be outside one same face.
+        """
         shares = np.linspace(0, 1, parts + 1)[:, None, None]
         points = (starts + shares * (ends - starts)) * self._size
         points = points.transpose(2, 0, 1)
-        return (self._tape.stacked(*points[:, :-1], *points[:, 1:])[0] >= self._level).all(0)
+        return (self._tape.stacked(*points[:, :-1], *points[:, 1:]) >= self._level).all(1)
 
-    def _sight_from(self, point: Point) -> np.ndarray:
+    def _sight_from(self, point: Point, shut: Shut) -> np.ndarray:
         """The distance to each node, or infinity where it is hidden."""
-        visible = self._clear(np.array([point]), self._nodes, 12)
+        visible = self._clear(np.array([point]), self._nodes, 12, shut)
         return np.where(visible, np.linalg.norm(self._nodes - point, axis=1), np.inf).astype(
             np.float32
         )
 
-    def _distances_to(self, point: Point) -> np.ndarray:
-        distances = self._sight(point)
-        while (shorter := (self._edges + distances).min(1, initial=np.inf) < distances).any():
-            distances = np.where(shorter, (self._edges + distances).min(1), distances)
+    def _distances_to(self, point: Point, shut: Shut) -> np.ndarray:
+        """Bellman and Ford's method, from the nodes that have just come nearer."""
+        edges, distances = self._edges(shut), self._sight(point, shut)
+        nearer = distances < np.inf
+        while nearer.any():
+            through = (edges[nearer] + distances[nearer, None]).min(0)
+            nearer, distances = through < distances, np.minimum(through, distances)
         return distances
 
-    def _corners(self, start: Point, end: Point) -> list[Point]:
+    def _corners(self, start: Point, end: Point, shut: Shut) -> list[Point]:
         """Where the shortest way turns; nowhere if the line is free, or if there is no way."""
-        if self._clear(np.array([start]), np.array([end]), 24)[0]:
+        if self._clear(np.array([start]), np.array([end]), 24, shut)[0]:
             return []
-        left, last_leg = self._distances(end), self._sight(end)
-        total = self._sight(start) + left
+        left, last_leg = self._distances(end, shut), self._sight(end, shut)
+        total = self._sight(start, shut) + left
         if not np.isfinite(total).any():
             return []
         way = [int(total.argmin())]
         while left[way[-1]] < last_leg[way[-1]]:
-            way.append(int((self._edges[way[-1]] + left).argmin()))
+            way.append(int((self._edges(shut)[way[-1]] + left).argmin()))
         points, here = np.vstack([start, self._nodes[way], end]), 0
         corners: list[Point] = []
         while True:
-            visible = np.flatnonzero(self._clear(points[here][None], points[here + 1 :], 24))
+            visible = np.flatnonzero(self._clear(points[here][None], points[here + 1 :], 24, shut))
             here += 1 + visible.max(initial=0)
             if here == len(points) - 1:
                 return corners
             corners.append(tuple(points[here].tolist()))
+
+
+def _all_of(passes: np.ndarray, shut: Shut) -> np.ndarray:
+    return passes[[0, *(door + 1 for door in shut)]].all(0)

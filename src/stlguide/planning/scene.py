@@ -56,6 +56,8 @@ class Scene:
         self.form = smooth_form(sloped(task, problem.min_robustness))
         self._pieces = tuple(predicate.margin for predicate in self.form.predicates)
         read = set(names(*self._pieces))
+        chosen = (n.margin for n in self.form.root.conditions() if n.margin and not n.held)
+        self.reads_inputs = bool(set(names(*chosen)) & set(system.inputs))
         self.moves = TIME in read or system.reads_time
         # An obstacle among the limits may have to be passed along a state that the task ignores.
         for limit in (set(names(limit)) for limit in system.saturation.others if limit.op == "max"):

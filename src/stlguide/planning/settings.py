@@ -23,6 +23,7 @@ MOST_REFINEMENT = 4  # the factor on those steps after starts that solved nothin
 NODES, NEIGHBOURS = 160, 12  # its distances take quadratic time, and it only has to be connected
 ALL_JOINED = 48  # corners, of which every pair is tried as an edge
 STAND_OFF = 0.01  # from an obstacle, so that edges pass round what is curved
+WHIM = 0.7  # the spread of the logarithms of the distances by which the next key is chosen
 
 # Sketches
 SURVIVORS = 24
@@ -66,6 +67,7 @@ VALUES_AT_ONCE = 3_000_000  # rows times stages times trajectories, which bounds
 SKETCHES_A_VISIT, MOST_SKETCHES = 4, 24  # that are polished
 FEW_OBSTACLES = 3  # with fewer, the shortest routes are enough
 HOPELESS_ROUTE = 0.6  # with one visit there is no timing to mend, so this share behind is final
+SHOTS = 64  # runs under steady inputs, of which the best joins the sketches
 BERTH = 0.02  # by which walls are thickened once a start has failed
 NEARLY_ALL = 0.98  # of the bound on robustness: often within reach, and then one start is enough
 

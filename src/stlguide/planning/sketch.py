@@ -26,8 +26,8 @@ class _Sketch:
     tour: Tour
     path: np.ndarray  # (w, stages) in typical sizes
     outline: np.ndarray  # points evenly spaced along the path
-    score: float
-    penalty: float  # the part of the score that is for what it does not meet
+    length: float
+    penalty: float  # for what it does not meet
     demanded: np.ndarray  # (conditions, stages)
     unmet: np.ndarray  # (conditions, stages)
 
@@ -58,7 +58,12 @@ class Sketcher:
         self._rows = [own + [row for row, piece in chords if piece in own] for own in self._pieces]
         bounds = np.array([scene.low, scene.high])[:, scene.coordinates] / self._size
         self._editor = Editor(
-            cache(self._anchors), self._start, bounds, grid.steps, int(rng.integers(2**62))
+            self._margins,
+            cache(self._anchors),
+            self._start,
+            bounds,
+            grid.steps,
+            int(rng.integers(2**62)),
         )
         # Without a limit on its steps, a tour would gain by leaping over walls.
         points = scene.sizes.points
@@ -69,6 +74,7 @@ class Sketcher:
         self._is_obstacle = [node.held and node in self._met for node in self._conditions]
         self.obstacles = sum(self._is_obstacle)
         self._best: Tour = []
+        self._severity = 1.0
         self.visits = 0
 
     def _anchors(self, condition: int) -> Anchors:
@@ -98,12 +104,14 @@ class Sketcher:
             if generation == 1:
                 self._roadmaps = roadmaps(self._grid.scene, self._rng, math.ceil(persistence))
                 for sketch in population if self._roadmaps else ():
-                    rerouted.append(editor.retime(editor.reroute(sketch.tour, self._roadmaps)))
+                    unlocked = (editor.unlock(sketch.tour, m) for m in self._roadmaps if m.keys)
+                    for tour in (sketch.tour, *unlocked):
+                        rerouted.append(editor.retime(editor.reroute(tour, self._roadmaps)))
             brood = settings.FIRST_BROOD if visits <= 1 and not generation else settings.BROOD
             parents = (population[int(len(population) * x**2)] for x in self._rng.random(brood))
             children = self._assess([*map(self._child, parents), *rerouted])
             population = self._survivors(population + children)
-            stale = 0 if population[0].score < 0.99 * best.score else stale + 1
+            stale = 0 if self._score(population[0]) < 0.99 * self._score(best) else stale + 1
             generation += 1
         self._best = population[0].tour
         return self._trajectories(np.array([sketch.path for sketch in population[:count]]))
@@ -207,16 +215,23 @@ class Sketcher:
         penalty = (5 * faults + np.sqrt(faults)).sum((0, 2))
         moves = np.diff(routes)
         penalty += 4 * np.maximum(abs(moves) - self._longest_move, 0).sum((1, 2))
-        score = np.sqrt(grid.steps * (moves**2).sum((1, 2))) + penalty
-        score += 0.005 * np.array([len(tour) for tour in tours])
+        length = np.sqrt(grid.steps * (moves**2).sum((1, 2)))
+        length += 0.005 * np.array([len(tour) for tour in tours])
         outlines, unmet = grid.outlines(trajectories), lacks > 0
         return [
             _Sketch(tour, routes[b], outlines[b], value, penalty[b], demanded[:, b], unmet[:, b])
-            for b, (tour, value) in enumerate(zip(tours, score.tolist(), strict=True))
+            for b, (tour, value) in enumerate(zip(tours, length.tolist(), strict=True))
         ]
 
+    def _score(self, sketch: _Sketch) -> float:
+        return sketch.length + self._severity * sketch.penalty
+
     def _survivors(self, sketches: list[_Sketch]) -> list[_Sketch]:
-        sketches = sorted(sketches, key=lambda sketch: sketch.score)
+        # However long the way to a goal is, leaving it out must not pay.
+        excusable = max(settings.GRAZING_PENALTY, 2 * min(sketch.penalty for sketch in sketches))
+        while min(sketches, key=self._score).penalty > excusable:
+            self._severity *= 2
+        sketches = sorted(sketches, key=self._score)
         orders = Counter[tuple]()
         kept: list[_Sketch] = []
         spare: list[_Sketch] = []
@@ -225,7 +240,7 @@ class Sketcher:
             (kept if orders[order] <= settings.SURVIVORS_AN_ORDER else spare).append(sketches[best])
             if len(kept) == settings.SURVIVORS:
                 break
-        return sorted((kept + spare)[: settings.SURVIVORS], key=lambda sketch: sketch.score)
+        return sorted((kept + spare)[: settings.SURVIVORS], key=self._score)
 
 
 def run_around(mask: np.ndarray, sample: int) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stlguide.evaluate.rollout import rollout
 from stlguide.planning import settings
 from stlguide.planning.descent import Descent
 from stlguide.planning.grid import Grid, Plan
@@ -71,13 +72,38 @@ class Start:
         sweeps = sketcher.sweeps(min(sketcher.obstacles // settings.FEW_OBSTACLES * 6, most // 3))
         wanted = settings.SKETCHES_A_VISIT * max(sketcher.visits, 1) + sketcher.obstacles
         guesses = np.r_[sketches[: min(wanted * self.refinement, most - len(sweeps))], sweeps]
-        if self.is_first or self.grid.dynamics.linear:
-            return guesses
-        # The same route can be driven in more than one way.
+        if self.grid.scene.reads_inputs or not (self.is_first or self.grid.dynamics.linear):
+            guesses = self._steered(guesses)
+        if not self.grid.dynamics.linear and not self.is_first:
+            guesses = np.r_[guesses, self._shots()]
+        return guesses
+
+    def _steered(self, guesses: np.ndarray) -> np.ndarray:
+        """The same route can be driven in more than one way, and a task may ask for one."""
         batch, scene = max(len(guesses), 2 * settings.SKETCHES_A_VISIT), self.grid.scene
         guesses = np.resize(guesses, (batch, *guesses.shape[1:]))
-        guesses[1::2, :, len(scene.problem.start) :] = scene.random_inputs(batch // 2, 1)
+        stages = np.arange(self.grid.steps + 1)
+        for guess in guesses[1::2]:
+            changes = 2 ** self.rng.integers(1, 5) if scene.reads_inputs else 1
+            held = scene.random_inputs(changes)
+            guess[:, len(scene.problem.start) :] = held[stages * changes // len(stages)]
         return guesses
+
+    def _shots(self) -> np.ndarray:
+        """The best of many runs under steady inputs. They cross jumps that no sketch knows of."""
+        grid, scene, count = self.grid, self.grid.scene, settings.SHOTS
+        rest = scene.rest[len(grid.problem.start) :]
+        inputs = rest + (scene.random_inputs(count) - rest) * np.geomspace(0.02, 1, count)[:, None]
+        states, applied = rollout(
+            lambda points, k: grid.dynamics.step(points, grid.times[k]),
+            lambda *_: inputs,
+            np.tile(grid.problem.start, (count, 1)),
+            grid.steps,
+            len(rest),
+        )
+        runs = np.concatenate([states, np.concatenate([applied, applied[:, -1:]], 1)], 2)
+        runs = runs[np.isfinite(runs).all((1, 2))]
+        return runs[np.argsort(grid.assess(runs)[0])[:1]] if len(runs) else runs
 
     def descent(
         self, grid: Grid, guesses: np.ndarray, rival: float = np.inf

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stlguide.expr.tree import Expr
 from stlguide.planning import settings
 from stlguide.planning.roadmap import Roadmap
 from stlguide.planning.scene import Anchors
@@ -53,6 +54,7 @@ def visiting_order(tour: Tour) -> tuple:
 class Editor:
     def __init__(
         self,
+        margins: Sequence[Expr],
         anchors: Callable[[int], Anchors],
         start: np.ndarray,
         bounds: np.ndarray,
@@ -60,7 +62,7 @@ class Editor:
         seed: int,
     ) -> None:
         self._anchors, self._start, self._steps = anchors, tuple(start.tolist()), steps
-        self._bounds = bounds
+        self._margins, self._bounds = margins, bounds
         self.random = random.Random(seed)
 
     def stop(self, condition: int, arrive: int, leave: int, near: np.ndarray | None) -> Stop:
@@ -116,11 +118,14 @@ class Editor:
         vias: list[tuple[int, int, int, Stop]] = []
         for roadmap in roadmaps:
             axes, left = np.flatnonzero(roadmap.axes).tolist(), 0
+            visited: set[Expr] = set()
             for (before, after), stop in zip(pairwise(self._points(tour)), tour, strict=True):
+                shut = roadmap.shut(visited)
+                visited.add(self._margins[stop.condition])
                 if all(math.isnan(stop.point[axis]) for axis in axes):
                     continue
                 here, there = (tuple(point[axis] for axis in axes) for point in (before, after))
-                corners = roadmap.corners(here, there)
+                corners = roadmap.corners(here, there, shut)
                 along = list(accumulate(map(math.dist, [here, *corners], [*corners, there])))
                 for corner, distance in zip(corners, along, strict=False):
                     point = dict(zip(axes, corner, strict=True))
@@ -132,6 +137,25 @@ class Editor:
                 left = stop.leave
         visits = [(stop.arrive, 1, place, stop) for place, stop in enumerate(tour)]
         return [entry[-1] for entry in sorted(visits + vias)]
+
+    def unlock(self, tour: Tour, roadmap: Roadmap) -> Tour:
+        """Reorder the visits: next is a near one among those that no shut door bars."""
+        left = [stop for stop in tour if stop.condition != VIA]
+        axes, here = np.flatnonzero(roadmap.axes).tolist(), self._start
+        ordered: Tour = []
+        while left:
+            shut = roadmap.shut({self._margins[stop.condition] for stop in ordered})
+            start, *ends = (
+                tuple(point[axis] for axis in axes)
+                for point in (here, *(_moved(here, stop) for stop in left))
+            )
+            lengths = [
+                roadmap.distance(start, end, shut) * self.random.lognormvariate(0, settings.WHIM)
+                for end in ends
+            ]
+            ordered.append(left.pop(lengths.index(min(lengths))))
+            here = _moved(here, ordered[-1])
+        return self.retime(ordered)
 
     def vary(self, tour: Tour, path: np.ndarray) -> Tour:
         if not tour:
