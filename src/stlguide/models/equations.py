@@ -9,7 +9,7 @@ import numpy as np
 from stlguide.expr.calculus import at_origin, gradients, hessian
 from stlguide.expr.intervals import bounds
 from stlguide.expr.kernel import Machine
-from stlguide.expr.operators import ONE, ZERO, plus, times
+from stlguide.expr.operators import ONE, OPERATORS, ZERO, fold, plus, times
 from stlguide.expr.tape import Tape, lower
 from stlguide.expr.tree import TIME, Expr, apply, names, nodes, rebuild, signal
 from stlguide.models.dynamics import Path
@@ -158,6 +158,10 @@ class Flow(Equations):
         return Tape(self._signals, [row.get(i, ZERO) for i, row in enumerate(self._slopes)])
 
     @cached_property
+    def _terms(self) -> Tape:
+        return Tape(self._signals, [] if self._rough else _term_sizes(self._equations))
+
+    @cached_property
     def _plain(self) -> Integrator:
         return self._integrator(np.zeros_like(self.pattern))
 
@@ -188,6 +192,7 @@ class Flow(Equations):
         return Integrator(
             field.machine(),
             slopes.machine(),
+            self._terms.machine(),
             np.array(entries, np.intc).reshape(-1, 2),
             places.T[carried.any(0)].copy(),
             np.array([calm for _, calm in self._watched], float),
@@ -260,8 +265,12 @@ def _watched(equations: Sequence[Expr]) -> dict[Expr, float]:
     """What could switch, or peak, and be back between two stages of an integrator, unseen."""
     watched = {}
     for node in nodes(lower(equations)):
-        if node.op in ("where", "min", "max"):
-            watched[node.args[0] if node.op == "where" else node.args[0] - node.args[1]] = 0.0
+        if node.op in ("where", "abs"):
+            watched[node.args[0]] = 0.0
+        elif node.op in ("min", "max"):
+            watched[node.args[0] - node.args[1]] = 0.0
+        elif node.op == "floor":
+            watched[apply("sin", np.pi * node.args[0])] = 0.0
         elif node.op in ("exp", "tanh"):
             watched.setdefault(node.args[0], _CALM)
     return watched
@@ -275,6 +284,17 @@ def radicands(equations: Sequence[Expr]) -> list[Expr]:
 
 def _is_root(node: Expr) -> bool:
     return node.op == "sqrt" or (node.op == "^" and node.args[1].value > 0 < node.args[1].value % 1)
+
+
+def _term_sizes(equations: Sequence[Expr]) -> list[Expr]:
+    """Running error bounds: each equation's rounding is at most this many unit roundoffs."""
+    sizes: dict[Expr, Expr] = {}
+    for node in nodes(equations):
+        sizes[node] = ZERO if node.op == "number" else fold("abs", (node,))
+        partials = OPERATORS[node.op].partials(node, *node.args) if node.args else ()
+        for operand, partial in zip(node.args, partials, strict=True):
+            sizes[node] = plus(sizes[node], times(fold("abs", (partial,)), sizes[operand]))
+    return [sizes[equation] for equation in equations]
 
 
 def _defined_everywhere(equations: Sequence[Expr]) -> tuple[Expr, ...]:

@@ -13,6 +13,7 @@ from stlguide.models.equations import LinearFlow
 from stlguide.models.system import System
 
 MOST_SUBSTEPS = 512
+_STIFF_SUBSTEPS = 64  # from here on, guarding against fast lags is worth its operations
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class ExplicitStep:
     def tape(self) -> Tape:
         system, length = self.system, self.dt / self.substeps
         if not isinstance(dynamics := system.dynamics(length), LinearFlow):
-            return Tape(system.signals, system.predicted(length))
+            stiff = self.substeps >= _STIFF_SUBSTEPS
+            predicted = system.predicted_stably if stiff else system.predicted
+            return Tape(system.signals, predicted(length))
         variables = [signal(name) for name in system.signals[:-1]]
         rows = (
             reduce(plus, map(times, map(number, row), variables), number(offset))
@@ -40,10 +43,12 @@ class ExplicitStep:
         """The largest at `points` (P, n + m), as a share of the farthest that the state moves."""
         true, n = self.system.dynamics(self.dt).step(points, times), len(self.system.states)
         known, states = np.isfinite(true).all(1), points.T[:n]
+        reach = abs(true - points[:, :n])
         for done in range(self.substeps):
+            reach = np.fmax(reach, abs(states.T - points[:, :n]))  # it may swing out and back
             now = times + done * self.dt / self.substeps
             states = self.tape.stacked(*states, *points.T[n:], now)
-        size = abs(true - points[:, :n])[known].max(0, initial=0)
+        size = reach[known].max(0, initial=0)
         size += 1e-6 * size.max() + 1e-9 * abs(true[known]).max(0, initial=0) + 1e-300
         return float(np.nan_to_num(abs(states.T - true)[known] / size, nan=np.inf).max(initial=0))
 

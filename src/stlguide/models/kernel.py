@@ -8,7 +8,7 @@ back again when it can. Both methods describe the way between their ends by a qu
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, fabs, isfinite, pow
+from cython.cimports.libc.math import INFINITY, NAN, fabs, isfinite, pow, sqrt
 from cython.cimports.stlguide.expr.kernel import LANES, Machine
 from numpy.polynomial import Legendre
 
@@ -19,6 +19,8 @@ _STIFF = cython.declare(cython.double, 2.5)  # the step times the fastest rate
 _INSET = cython.declare(cython.double, 1e-10)
 _SHORTEST = cython.declare(cython.double, 1e-13)  # of a step: no error can shorten it further
 _FINEST_WATCH = cython.declare(cython.double, 0.002)
+_NOISE = cython.declare(cython.double, 1e-8)  # of a rate's terms; its tolerance is their rounding
+_STRUGGLING = cython.declare(cython.int, 500)  # attempts, after which rounding is the likely cause
 
 _TABLEAU = cython.declare(cython.double[:, ::1])
 _TABLEAU = np.array([  # the denominators are floats, as C would divide whole numbers
@@ -97,6 +99,7 @@ class Integrator:
     that are watched: none may vary in one step by more than both its size and its entry in `calm`.
     A negative entry marks the operand of a root instead, which no step may leave below zero.
     `slopes` maps the states, inputs and time to their rates, then to the Jacobian at `entries`.
+    `terms` maps the same to the size of the terms in each rate, which its rounding is a share of.
     The other values are the states' derivatives; `columns` (C, n) has their places, or -1.
 
     An error is measured against how far the state has moved. An explicit step that is the share
@@ -105,6 +108,7 @@ class Integrator:
 
     field: Machine
     slopes: Machine
+    terms: Machine
     entries: cython.int[:, ::1]
     columns: cython.int[:, ::1]
     calm: cython.double[::1]
@@ -148,6 +152,7 @@ class Integrator:
         self,
         field: Machine,
         slopes: Machine,
+        terms: Machine,
         entries: np.ndarray,
         columns: np.ndarray,
         calm: np.ndarray,
@@ -158,7 +163,7 @@ class Integrator:
     ):
         self.field, self.slopes, self.entries, self.columns = field, slopes, entries, columns
         self.calm, self.dt, self.tolerance = calm, dt, tolerance
-        self.patience, self.most = patience, most
+        self.terms, self.patience, self.most = terms, patience, most
         self.n, self.width = columns.shape[1], field.outputs - len(calm)
         self.m = field.inputs - self.width - 1
         self.point, self.tries = np.empty(LANES, np.longlong), np.empty(LANES, np.intc)
@@ -277,7 +282,20 @@ class Integrator:
                 self.inner[0, i], self.inner[2, i] = first / 4, self.step[i] - last / 4
                 self.inner[1, i] = self.step[i] / 2 + (first - last + bend) / 6
             self._measure(p)
-            self._conclude(p, self._relative(p, cython.address(self.error[0]), 1))
+            error = self._relative(p, cython.address(self.error[0]), 1)
+            self._conclude(p, max(error, self._error_of_slopes(p)))
+
+    @cython.cfunc
+    @cython.nogil
+    def _error_of_slopes(self, lane: cython.int) -> cython.double:
+        """Of each state's derivative by its own start. At rest, only these show what is fast."""
+        worst: cython.double = 0
+        for i in range(self.n if self.columns.shape[0] else 0):
+            error: cython.double = 0
+            for stage in range(_STAGES):
+                error += _TABLEAU[8, stage] * self.rates[stage, self.columns[i, i], lane]
+            worst = max(worst, fabs(error) / (1 + fabs(self.start[self.columns[i, i], lane])))
+        return min(worst / sqrt(self.tolerance), 1e300)
 
     @cython.cfunc
     @cython.nogil
@@ -291,15 +309,33 @@ class Integrator:
     @cython.cfunc
     @cython.nogil
     def _measure(self, lane: cython.int) -> cython.void:
-        """Each state's size: its movement, with a floor that rounding in the others may need."""
+        """Each state's size: its movement, with a floor for what may be only rounding.
+
+        The floor is a share of the largest state's size. A state far below that may just have
+        other units, so its floor comes from the terms of its own rate, unless they are all zero.
+        """
+        point = self.point[lane]
+        struggling: cython.bint = self.tries[lane] > _STRUGGLING
         largest: cython.double = 0
+        smallest: cython.double = INFINITY
         for i in range(self.n):
-            now, origin = self.values[self.point[lane], i], self.points[self.point[lane], i]
+            now, origin = self.values[point, i], self.points[point, i]
             reach = max(self.moved[lane, i], fabs(now + self.step[i] - origin))
             self.size[i] = reach + 1e-6 * fabs(now)
             largest = max(largest, self.size[i])
+            smallest = min(smallest, self.size[i]) if reach else smallest
+        shared = 1e-6 * largest
+        by_terms: cython.bint = not self.patience and (struggling or smallest < shared)
+        if by_terms:
+            for i in range(self.n + self.m):
+                self.terms.slots[i * LANES] = self.points[point, i]
+            self.terms.slots[(self.n + self.m) * LANES] = self.times[point]
+            self.terms.run(1)
         for i in range(self.n):
-            self.size[i] += 1e-6 * largest + 1e-300
+            own: cython.double = _NOISE * self.dt * self.terms.result(i)[0] if by_terms else 0
+            if not 0 < own < INFINITY:
+                own = shared
+            self.size[i] += (max(own, shared) if struggling else min(own, shared)) + 1e-300
 
     @cython.cfunc
     @cython.nogil

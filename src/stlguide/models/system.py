@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from stlguide.expr.calculus import gradients
-from stlguide.expr.tree import TIME, Expr, Operand, names, nodes, signal, substitute
+from stlguide.expr.operators import ZERO
+from stlguide.expr.tape import lower
+from stlguide.expr.tree import TIME, Expr, Operand, apply, names, nodes, signal, substitute
 from stlguide.models.corrected import Corrected, Correction
 from stlguide.models.dynamics import Dynamics
 from stlguide.models.equations import Map, flow, radicands
 from stlguide.models.saturation import Saturation, find_saturation
 from stlguide.stl.predicates import substituted
 from stlguide.stl.tree import Formula
+
+_STABLE = 2.0  # time constants in a Runge-Kutta step; beyond 2.78 a lag would grow
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,14 @@ class System:
     def input_slopes(self) -> list[dict[int, Expr]]:
         """For each equation, its derivatives by the inputs that it reads."""
         return gradients(self.equations, self.inputs)
+
+    @cached_property
+    def decays(self) -> list[Expr]:
+        """For each state of a continuous system, one over the time constant of its own lag."""
+        # A root's slope is huge only for an instant, as it leaves zero.
+        roots = {node for node in nodes(lower(self.equations)) if node.op == "sqrt"}
+        slopes = gradients(self.equations, self.states, frozen=roots)
+        return list(lower([apply("max", -row.get(i, ZERO), 0) for i, row in enumerate(slopes)]))
 
     def dynamics(self, dt: float, *, repeats: int = 1, rough: bool = False) -> Dynamics:
         """A step of `dt`, which for a discrete system is `repeats` of its own.
@@ -105,6 +117,16 @@ class System:
             x + dt / 6 * (a + 2 * b + 2 * c + d)
             for x, a, b, c, d in zip(now, k1, k2, k3, k4, strict=True)
         )
+
+    def predicted_stably(self, dt: Operand) -> tuple[Expr, ...]:
+        """`predicted`, but a lag too fast for it first settles by a Newton step, and is slowed."""
+        slowed, settled = list(self.equations), {}
+        for i, (name, decay) in enumerate(zip(self.states, self.decays, strict=True)):
+            if self.continuous and (decay.args or decay.value):
+                excess = apply("max", 1, dt * decay / _STABLE)
+                slowed[i] /= excess
+                settled[name] = signal(name) + (1 - 1 / excess) * slowed[i] * dt / _STABLE
+        return substitute(replace(self, equations=tuple(slowed)).predicted(dt), settled)
 
 
 @lru_cache(maxsize=64)
