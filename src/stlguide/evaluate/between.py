@@ -108,7 +108,8 @@ class _Search:
     blur: np.ndarray  # (n, runs)
 
     def lower_bound(self, path: Path, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        return self._enclosure(path, (low, 0), (high, 1))[0]
+        """NaN where the margin may have no value."""
+        return np.minimum(*self._enclosure(path, (low, 0), (high, 1)))
 
     def _enclosure(self, path: Path, *ends: tuple[np.ndarray, float]) -> Interval:
         lows, highs = (self._arguments(path, *end) for end in ends)

@@ -12,6 +12,7 @@ from stlguide.stl.robustness import TINY, at_zero
 from stlguide.stl.tree import Comparison, Formula
 
 INEQUALITY, EQUALITY = 1e-9, 1e-7
+_MOST_GROWTH = 1e3  # of a comparison's size since the start, that counts at other samples
 
 Signals = Mapping[str, np.ndarray]  # with time on the last axis, and any batch before it
 
@@ -43,7 +44,8 @@ class Lenient:
         found = dict(signals)
         for place, name in enumerate(self._allowances):
             left, right = sides[2 * place : 2 * place + 2]
-            allowance = self._shares[place] * np.maximum(sizes[id(left)], sizes[id(right)])
+            size = _without_runaway(np.maximum(sizes[id(left)], sizes[id(right)]), left, right)
+            allowance = self._shares[place] * size
             if self._strict[place]:
                 allowance = np.minimum(allowance, level / 2) - TINY
             found[name] = allowance
@@ -57,6 +59,16 @@ class Lenient:
 
 
 lenient = lru_cache(maxsize=256)(Lenient)
+
+
+def _without_runaway(size: np.ndarray, *sides: np.ndarray | float) -> np.ndarray:
+    """Else a run that diverges would be allowed so much that it meets every goal on the way."""
+    left, right = np.atleast_1d(*sides)
+    most = _MOST_GROWTH * np.maximum(abs(left[..., :1]), abs(right[..., :1]))
+    if not (runaway := (most > 0) & (most < size)).any():
+        return size
+    own = np.fmin(np.maximum(abs(left), abs(right)), size)
+    return np.where(runaway, np.maximum(own, most), size)
 
 
 def _largest(values: np.ndarray | float) -> np.ndarray:

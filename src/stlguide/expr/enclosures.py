@@ -53,15 +53,11 @@ def power(a: Interval, b: Interval) -> Interval:
 
 
 def cosine(a: Interval) -> Interval:
-    low, high = _hull([np.cos(a[0]), np.cos(a[1])])
-    return (
-        np.where(_passes(a, math.pi, math.tau), -1.0, low),
-        np.where(_passes(a, 0.0, math.tau), 1.0, high),
-    )
+    return _wave(np.cos, 0.0, a)
 
 
 def sine(a: Interval) -> Interval:
-    return cosine((a[0] - math.pi / 2, a[1] - math.pi / 2))
+    return _wave(np.sin, math.pi / 2, a)
 
 
 def tangent(a: Interval) -> Interval:
@@ -76,11 +72,20 @@ def angle(y: Interval, x: Interval) -> Interval:
 
 def choice(test: Interval, then: Interval, otherwise: Interval) -> Interval:
     either = np.minimum(then[0], otherwise[0]), np.maximum(then[1], otherwise[1])
+    surely = np.minimum(*test) >= 0  # a test that has no value takes the other branch
     low, high = (
-        np.where(test[0] >= 0, one, np.where(test[1] < 0, other, both))
+        np.where(surely, one, np.where(test[1] < 0, other, both))
         for one, other, both in zip(then, otherwise, either, strict=True)
     )
     return low, high
+
+
+def _wave(function: Callable[..., Any], crest: float, a: Interval) -> Interval:
+    low, high = _hull([function(a[0]), function(a[1])])
+    return (
+        np.where(_passes(a, crest + math.pi, math.tau), -1.0, low),
+        np.where(_passes(a, crest, math.tau), 1.0, high),
+    )
 
 
 def _hull(values: list[Any]) -> Interval:
