@@ -54,7 +54,8 @@ def choices(problem: Problem, best: Callable[[], Run]) -> Iterator[Places]:
     seen = {every}
     while every and best().solved:
         skipped = missed(problem, best().states, best().inputs)
-        near = (frozenset[int](), *(skipped ^ {place} for place in sorted(every)))
+        # A run that arrives only at its last sample gains nothing, so its own choice may be new.
+        near = (frozenset[int](), skipped, *(skipped ^ {place} for place in sorted(every)))
         hopeful = (s for s in near if least_cost(problem) + _forfeit(problem, s) < best().cost)
         if (choice := next((s for s in hopeful if s not in seen), None)) is None:
             return

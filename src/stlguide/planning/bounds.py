@@ -101,7 +101,8 @@ def proven(problem: Problem, run: Run) -> tuple[str, float | None]:
         bound, reached = least_cost(problem), run.cost
     else:
         most = upper_bound(problem)
-        if most.impossible and not run.solved:
+        # Under a negative margin a false task may still have the robustness that was asked for.
+        if most.impossible and most.value < problem.min_robustness and not run.solved:
             return "infeasible", None if problem.cost or math.isinf(most.value) else most.value
         bound, reached = (
             (least_cost(problem), 0.0) if problem.cost else (most.value, run.robustness)
