@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 import stlguide
 from stlguide.control.tracking import track
-from stlguide.evaluate.estimate import Estimate
+from stlguide.evaluate.estimate import Estimate, estimate
 
 NOISY = small.TEXT + "[uncertainty]\nnoise = { x = 0.08, y = 0.08 }\nstart = { y = 0.1 }\n"
 # With no feedback x(1) is normal, and each source adds 0.01 to its variance.
@@ -49,7 +49,7 @@ def test_the_bound_is_calibrated():
     problem = stlguide.loads(WALK)
     policy = idle(problem)
     found = [stlguide.estimate_success(problem, policy, runs=500, seed=s) for s in range(1000)]
-    too_high = np.mean([estimate.bound > TRUTH for estimate in found])
+    too_high = np.mean([each.bound > TRUTH for each in found])
     assert 0.02 < too_high < 0.065  # 5% at most, give or take this test's own sampling
 
 
@@ -98,6 +98,50 @@ def test_a_time_limit_still_reports_fresh_runs():
     assert solution.stopped == "time limit" and 0 < solution.details["runs"] <= 10_000
 
 
+def test_a_pilot_ends_once_it_has_failed_often_enough_to_tell():
+    problem = stlguide.loads(WALK)
+    found = estimate(problem, idle(problem), 10**7, 0, most_failures=100)
+    assert found.runs < 10**6 and found.probability == pytest.approx(TRUTH, abs=0.004)
+
+
 def test_a_probability_too_high_to_show_is_refused():
     with pytest.raises(stlguide.InputError, match="too many runs"):
         stlguide.solve(stlguide.loads(NOISY + "probability = 0.9999999"))
+
+
+# A door in a wall that is far thinner than a step. Open loop, a run passes if |y| < 0.1 at x = 1.1.
+DOOR = """
+task = "F x >= 1.9 & G !(1.1 <= x <= 1.101 & abs(y) >= 0.1)"
+horizon = 2
+dt = 0.25
+system = { start = { x = 0, y = 0 }, inputs = ["u"], rate = { x = "1 + u", y = "0" } }
+define = { gain = 0 }
+"""
+DOORS = {
+    "start": {"uncertainty.start.y": 0.1},
+    "stiff": {"rate.y": "400 * (gain - y) * (1 + y^2)", "uncertainty.parameters.gain": 0.1},
+    # At the samples y is zero, whatever the parameter.
+    "swinging": {
+        "rate.y": "gain * 4 * pi * cos(4 * pi * t) / sin(4.4 * pi)",
+        "uncertainty.parameters.gain": 0.1,
+    },
+}
+
+
+@pytest.mark.parametrize("entries", DOORS.values(), ids=DOORS)
+def test_many_runs_and_single_runs_see_the_same_thin_door(entries):
+    problem = stlguide.loads(DOOR, entries)
+    policy = open_loop(track(problem, np.zeros((9, 2)), np.zeros((8, 1))))
+    truth = 2 * NormalDist().cdf(1) - 1
+    for backend in ("numpy", "jax"):
+        found = stlguide.estimate_success(problem, policy, runs=2000, backend=backend)
+        assert found.probability == pytest.approx(truth, abs=0.03)
+    runs = [stlguide.simulate(problem, policy, seed=seed) for seed in range(100)]
+    assert np.mean([run.solved for run in runs]) == pytest.approx(truth, abs=0.12)
+
+
+def test_the_device_steps_finely_enough_for_the_stiffest_draw():
+    entries = {"task": "G abs(x) <= 9", "rate.x": "(u + 1 - x) * 8 * exp(8 * drift)"}
+    problem = stlguide.loads(WALK, entries | {"uncertainty.parameters.drift": 0.13})
+    found = stlguide.estimate_success(problem, idle(problem), runs=2000, backend="jax")
+    assert found.probability == 1

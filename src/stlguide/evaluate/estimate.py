@@ -87,8 +87,9 @@ def estimate(
     seed: int | tuple[int, ...],
     backend: str = "numpy",
     budget: Budget | None = None,
+    most_failures: float = np.inf,
 ) -> Estimate:
-    """If the `budget` expires, the estimate is from the batches done by then: at least one."""
+    """It ends after the batch in which the `budget` expires or `most_failures` are passed."""
     done, successes, least, budget = 0, 0, np.inf, budget or Budget()
     kept: list[Scores] = []
     for batch in batches(problem, policy, runs, np.random.default_rng(seed), backend):
@@ -98,7 +99,7 @@ def estimate(
         done, successes = done + len(batch.solved), successes + int(batch.solved.sum())
         budget.rollouts += len(batch.solved)
         least = min(least, float(batch.robustness.min()))
-        if budget.expired:
+        if budget.expired or done - successes > most_failures:
             break
     mean_cost = float(np.concatenate([part.cost for part in kept]).mean())
     return Estimate(done, successes, mean_cost, least, kept[0].signals)

@@ -80,8 +80,10 @@ def _on_jax(
 
     if not isinstance(policy, TrackingController):
         raise InputError(f"a {policy.kind} controller runs on the backend 'numpy' only")
-    # A few runs by the adaptive integrator show how finely the device must step.
-    states, inputs = _on_numpy(model, problem, policy, start[:4], draws[:4], random)
+    # The most extreme runs, by the adaptive integrator, show how finely the device must step.
+    drawn = np.c_[start, draws]
+    few = np.unique(np.r_[np.arange(len(start))[:4], drawn.argmin(0), drawn.argmax(0)])
+    states, inputs = _on_numpy(model, problem, policy, start[few], draws[few], random)
     points = np.concatenate([states[:, :-1], inputs], -1).reshape(len(states) * problem.steps, -1)
     probes = points, np.resize(problem.times[:-1], len(points))
     step = explicit_step(model.system, problem.dt, *probes, _STEP_ERROR)

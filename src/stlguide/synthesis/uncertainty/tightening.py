@@ -23,6 +23,8 @@ _SPREAD_RUNS = 400
 _CLOSE_ENOUGH = 0.25  # standard deviations
 _STEP = 0.65  # a run has many chances to fail, so success rises faster than one normal tail
 _PILOT_STREAM = 1
+# A pilot ends early once it has failed this often, and five times as often as it may.
+_TELLING_FAILURES = 100
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,11 @@ class Tightener:
     def tried(self, run: Run, sigmas: float, stiffness: float, input_share: float) -> Design:
         problem = self.problem
         policy = track(problem, run.states, run.inputs, stiffness=stiffness)
-        pilot = estimate(problem, policy, self.runs, (self.seed, _PILOT_STREAM), budget=self.budget)
+        seed, most = (
+            (self.seed, _PILOT_STREAM),
+            max(_TELLING_FAILURES, 5 * (1 - self.aim) * self.runs),
+        )
+        pilot = estimate(problem, policy, self.runs, seed, budget=self.budget, most_failures=most)
         self.budget.check()  # a pilot that was cut short would not compare with the others
         run, pilot = judge(problem, run.states, run.inputs), replace(pilot, sample={})
         self.tick(design := Design(run, policy, pilot, sigmas, stiffness, input_share))

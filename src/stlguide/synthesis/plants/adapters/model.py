@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stlguide.evaluate.random import RandomModel
-from stlguide.expr.tree import to_rows
+from stlguide.expr.tree import substitute, to_rows
 from stlguide.problem.description import describe
 from stlguide.problem.problem import Problem, check_problem
 from stlguide.runtime.errors import InputError
@@ -45,11 +45,13 @@ class ModelPlant:
         return with_limits(problem, own.limits)
 
     def as_judged(self, problem: Problem) -> Problem:
-        """The problem with this plant's equations, whose way between samples is the true one."""
-        own = self._real.system
+        """With the equations of the latest trial, whose way between samples is the true one."""
+        own = self._model.system
         if not own.continuous:
             return problem
-        equations = tuple(own.equations[own.states.index(name)] for name in problem.system.states)
+        drawn = dict(zip(own.inputs[len(self._inputs) :], self._draws.tolist(), strict=True))
+        rates = [own.equations[own.states.index(name)] for name in problem.system.states]
+        equations = substitute(rates, drawn)
         system = replace(problem.system, equations=equations, continuous=True)
         return replace(problem, system=system)
 
