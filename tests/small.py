@@ -34,6 +34,20 @@ WINDY_TEXT = (
     .replace('"gain * ux"', '"x + 0.1 * (0.8 * ux - 0.2 * sin(y))"')
     .replace('y = "uy"', 'y = "y + 0.1 * (uy - 0.15)"')
 )
+# A speed that follows its input ten thousand times within a step.
+LAGGING = """
+task = "F abs(x - 1) <= 0.2"
+min_robustness = 0.05
+horizon = 3
+dt = 0.1
+cost.running = "u^2"
+
+[system]
+start = { x = 0, v = 0 }
+inputs = ["u"]
+limits = ["abs(u) <= 2"]
+rate = { x = "v", v = "1e5 * (u - v)" }
+"""
 
 
 def windy(x, u, t):

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import small
 from conftest import EXAMPLES
 
 import stlguide
@@ -199,3 +200,20 @@ def test_the_papers_settings_run_its_batches_and_a_guide_helps():
 def test_bad_options_are_named(options, message):
     with pytest.raises(stlguide.InputError, match=message):
         learn(example("paper-a"), **options)
+
+
+@pytest.mark.parametrize("lag", ["1e5 * (u - v)", "1e5 * (u - v - v^3)"])
+def test_a_stiff_system_is_learned(lag):
+    problem = stlguide.loads(small.LAGGING, {"rate.v": lag})
+    solution = learn(problem, rollouts=400)
+    assert solution.solved and solution.cost < 1.05 * stlguide.solve(problem).cost
+
+
+def test_a_fast_lag_is_not_driven_beyond_its_input():
+    solution = learn(line("(u - x) / 0.01", "F x >= 2.1"), rollouts=100)
+    assert not solution.solved and solution.robustness == pytest.approx(-0.1, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_constants_may_lie_beyond_float32():
+    assert learn(line("min(u, 1e300)", "F x >= 1"), rollouts=100).solved

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import small
 from conftest import EXAMPLES
 
 import stlguide
@@ -131,3 +132,9 @@ def test_the_command_refuses_bad_options(options, message, tmp_path, capsys):
     assert main([*command, *options.split()]) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_guide_is_trained_on_a_stiff_system():
+    problem, recipe = stlguide.loads(small.LAGGING), replace(TINY, imitation_steps=100)
+    solution = learn(problem, guide=stlguide.train(problem, {}, recipe=recipe), rollouts=200)
+    assert solution.solved and solution.cost < 1.1 * stlguide.solve(problem).cost

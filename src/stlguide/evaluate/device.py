@@ -1,5 +1,6 @@
 """JAX as a backend: the device, compiling for it, and the one rollout on it."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -54,7 +55,18 @@ def device() -> Device:
 
 
 def run_tape(tape: Tape, arguments: Sequence[Any]) -> list[Any]:
-    return tape.run(_FUNCTIONS, arguments)
+    """A constant beyond the range of the arguments' type counts as its largest number."""
+    largest = float(jnp.finfo(jnp.result_type(float, *arguments)).max)
+
+    def fitted(value: Any) -> Any:
+        too_large = isinstance(value, float) and largest < abs(value) < math.inf
+        return math.copysign(largest, value) if too_large else value
+
+    def on_fitted(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *operands: function(*map(fitted, operands))
+
+    functions = {op: on_fitted(function) for op, function in _FUNCTIONS.items()}
+    return list(map(fitted, tape.run(functions, arguments)))
 
 
 def compile_(function: Callable[..., Any], fusion_emitters: bool = False) -> Callable[..., Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from stlguide.control.law import reference
 from stlguide.expr.calculus import gradients
 from stlguide.expr.operators import ZERO, plus, times
-from stlguide.expr.tape import Tape
+from stlguide.expr.tape import Tape, lower
 from stlguide.expr.tree import TIME, Expr, apply, names, number, signal, substitute
 from stlguide.models.system import System
 
@@ -73,7 +73,7 @@ class Lookahead:
         system = self.system
         held = dict(zip(system.inputs, inputs, strict=True))
         if system.continuous:
-            states = substitute(system.predicted(times(number(self.dt), steps)), held)
+            states = substitute(system.predicted_stably(times(number(self.dt), steps)), held)
         else:
             states = latest = substitute(system.predicted(self.dt), held)
             for done in range(1, int(steps.value if steps.op == "number" else self.most)):
@@ -107,10 +107,12 @@ class Lookahead:
         """For each state, its change after `steps` for a unit of each input that moves it."""
         if self.direct:
             held = dict(zip(self.system.inputs, inputs, strict=True))
-            span = number(self.dt if self.system.continuous else 1)
+            spans = (number(1),) * len(self._g)
+            if self.system.continuous:  # a change of rate lasts the step, or a lag's own time
+                spans = lower([self.dt / apply("max", 1, self.dt * d) for d in self.system.decays])
             return [
-                {j: times(span, substitute([slope], held)[0]) for j, slope in row.items()}
-                for row in self._g
+                {j: substitute([times(span, slope)], held)[0] for j, slope in row.items()}
+                for span, row in zip(spans, self._g, strict=True)
             ]
         response: list[dict[int, Expr]] = [{} for _ in self.system.states]
         for column, steers in enumerate(self._steers):
