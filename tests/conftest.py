@@ -1,3 +1,4 @@
+import json
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 EXAMPLES = Path(stlguide.__file__).parent / "examples"
+BEST = json.loads((Path(__file__).parents[1] / "benchmarks" / "best.json").read_text())
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import small
-from conftest import EXAMPLES
+from conftest import BEST, EXAMPLES
 
 import stlguide
 from stlguide.synthesis.plants.regression import Fit
@@ -13,13 +13,13 @@ from stlguide.synthesis.plants.trials import run_trial
 PROBLEM = stlguide.loads(small.TEXT)
 
 
-@pytest.mark.parametrize(("name", "best"), [("paper-b", 2.13321), ("unicycle", 8.62932)])
-def test_the_reference_plants(name, best):
+@pytest.mark.parametrize("name", ["paper-b", "unicycle"])
+def test_the_reference_plants(name):
     real = stlguide.load(EXAMPLES / f"{name}-real.toml")
     model = stlguide.load(EXAMPLES / f"{name}.toml")
     solution = stlguide.solve(model, plant=stlguide.ModelPlant(real), trials=20)
     assert solution.details["first_solved_trial"] <= 5
-    assert solution.solved and solution.cost < 1.02 * best
+    assert solution.solved and solution.cost < 1.01 * BEST[f"{name}-real"]["cost"]
     again = stlguide.simulate(real, solution.policy)
     np.testing.assert_array_equal(again.states, solution.states)
 
@@ -96,9 +96,12 @@ def test_a_noisy_plant_is_solved_by_fresh_runs(method, trials):
     assert share_passed(solution, plant) >= 0.9
 
 
-@pytest.mark.parametrize(("method", "trials"), [("auto", 2), ("auto", 4), ("pi2", 64)])
-def test_a_lucky_trial_solves_nothing(method, trials):
-    plants = [small.Noisy(0.1, seed) for seed in range(3)]
+@pytest.mark.parametrize(
+    ("method", "trials", "seeds"), [("auto", 2, 8), ("auto", 4, 3), ("pi2", 64, 3)]
+)
+def test_a_lucky_trial_solves_nothing(method, trials, seeds):
+    """One plant in three is lucky within two trials, so the fewer trials, the more plants."""
+    plants = [small.Noisy(0.1, seed) for seed in range(seeds)]
     solutions = [stlguide.solve(PROBLEM, plant=p, method=method, trials=trials) for p in plants]
     assert any(solution.details["first_solved_trial"] for solution in solutions)
     assert not any(solution.solved for solution in solutions)
@@ -209,3 +212,8 @@ def test_bad_input(plant, trials, message):
 def test_the_journal_must_be_a_path():
     with pytest.raises(stlguide.InputError, match="journal must be a path, not True"):
         stlguide.solve(PROBLEM, plant=small.windy, journal=True)
+
+
+def test_a_wrong_executor_is_refused_before_any_work():
+    with pytest.raises(stlguide.InputError, match="executor must be"):
+        stlguide.solve(PROBLEM, plant=small.windy, executor=4, time_limit=0)

@@ -3,7 +3,7 @@ from random_problems import random_problem
 from stlpy_scenes import KINDS, stlpy_scene
 
 import stlguide
-from stlguide.evaluate.judge import replay
+from stlguide.evaluate.judge import rank, replay
 
 
 def test_a_random_problem_is_solved_by_its_witness_and_fixed_by_its_seed():
@@ -11,6 +11,14 @@ def test_a_random_problem_is_solved_by_its_witness_and_fixed_by_its_seed():
     assert all(replay(stlguide.loads(one.text), one.witness).solved for one in made)
     assert len({one.system for one in made}) >= 8 and len({one.shape for one in made}) >= 8
     assert random_problem(7).text == made[7].text
+
+
+@pytest.mark.parametrize("seed", range(2, 5))
+def test_a_random_problem_is_solved_no_worse_than_by_its_witness(seed):
+    made = random_problem(seed)
+    problem = stlguide.loads(made.text)
+    solution, witness = stlguide.solve(problem), replay(problem, made.witness)
+    assert solution.solved and rank(problem, solution.run) <= rank(problem, witness)
 
 
 @pytest.mark.parametrize("kind", KINDS)

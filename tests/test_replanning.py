@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import small
 
 import stlguide
+from stlguide.evaluate.judge import judge
 
 
 def past(solution, now):
@@ -49,3 +53,69 @@ def test_a_past_of_the_wrong_shape_is_refused(solved_example):
         stlguide.replan(solution, solution.states[:5], solution.inputs[:5])
     with pytest.raises(stlguide.InputError, match="nothing left"):
         stlguide.replan(solution, solution.states, solution.inputs)
+
+
+def pushed(solution, now, push):
+    states, inputs = past(solution, now)
+    states[-1] += push
+    return stlguide.replan(solution, states, inputs)
+
+
+def carried_on(again, now, plant):
+    """The judged run in which `plant` follows the new policy from the pushed state."""
+    states, inputs = again.states.copy(), again.inputs.copy()
+    for k, t in list(enumerate(again.problem.times[:-1]))[now:]:
+        inputs[k] = again.policy(states[k], t)
+        states[k + 1] = plant(states[k], inputs[k], t)
+    return judge(again.problem, states, inputs)
+
+
+def test_a_replan_succeeds_as_often_as_required():
+    problem = stlguide.loads(small.TEXT + "[uncertainty]\nnoise = { x = 0.08, y = 0.08 }")
+    again, random = pushed(stlguide.solve(problem), 8, [-0.1, 0.2]), np.random.default_rng(0)
+    assert again.solved and again.details["probability_bound"] >= 0.99
+
+    def noisy(x, u, t):
+        return x + 0.1 * u + 0.08 * 0.1**0.5 * random.standard_normal(2)
+
+    assert sum(carried_on(again, 8, noisy).solved for _ in range(300)) >= 293
+
+
+def test_a_replan_that_cannot_reach_the_probability_is_not_solved():
+    problem = stlguide.loads(small.TEXT + "[uncertainty]\nnoise = { x = 0.08, y = 0.08 }")
+    calm = stlguide.solve(problem.replace(uncertainty=None))
+    states, inputs = past(calm, 39)
+    states[-1] = [2.499, 1]  # the last step reaches the goal only just
+    assert stlguide.replan(calm, states, inputs).solved
+    again = stlguide.replan(replace(calm, problem=problem), states, inputs)
+    assert again.robustness >= 0.05 and "probability" in again.run.faults[-1]
+
+
+@pytest.mark.parametrize("push", [[-0.3, -0.3], [0, -0.5]], ids=str)
+def test_a_replan_meets_the_task_on_the_plant_that_was_learned(push, learned):
+    again = pushed(learned, 10, push)
+    assert again.solved and carried_on(again, 10, small.windy).solved
+    assert "not been run on the plant" in again.advice[-1]
+    twice = pushed(again, 25, [0.2, 0])
+    assert twice.solved and carried_on(twice, 25, small.windy).solved
+
+
+@pytest.fixture(scope="module")
+def learned():
+    return stlguide.solve(stlguide.loads(small.TEXT), plant=small.windy)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"plant": small.windy, "method": "pi2", "trials": 64},
+        {"plant": lambda x, u, t: x + 0.01 * u, "trials": 2},
+        {"plant": lambda x, u, t: small.windy(x, u, t) if t < 2 else [np.nan] * 2, "trials": 2},
+        {"plant": small.windy, "time_limit": 0},
+    ],
+    ids=["no model", "failed trials", "trials cut short", "no trial"],
+)
+def test_a_replan_on_a_model_that_no_success_has_fitted_is_not_solved(options):
+    again = pushed(stlguide.solve(stlguide.loads(small.TEXT), **options), 10, [0, 0.1])
+    assert not again.solved and "no successful trials" in again.run.faults[-1]
+    assert np.isfinite(again.states).all()

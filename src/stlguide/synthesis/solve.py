@@ -10,6 +10,7 @@ from stlguide.problem.problem import Problem, check_problem
 from stlguide.runtime.budget import Observer
 from stlguide.runtime.entries import as_choice, check_type
 from stlguide.runtime.errors import InputError
+from stlguide.runtime.executors import check_executor
 from stlguide.synthesis.driver import Method, drive
 from stlguide.synthesis.search import Search
 from stlguide.synthesis.solution import Solution
@@ -55,6 +56,7 @@ def solve(
     check_problem(problem)
     as_choice("method", method, METHODS)
     check_type("journal", journal, str | PathLike | None, "a path")
+    check_executor(executor)
     if learning and (method != "pi2" or plant is not None):
         raise InputError(
             f"{next(iter(learning))} belongs to the method pi2 on a model, with no plant"
