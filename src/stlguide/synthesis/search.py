@@ -21,12 +21,15 @@ _FALLBACK_ROLLOUTS = 10_000
 class Search:
     """With `keep_improving` it starts again and again, until the time is up."""
 
+    reserve = 0.25  # for the final polish
+
     def __init__(
         self, problem: Problem, seed: int, budget: Budget, *, keep_improving: bool = False
     ) -> None:
         self._problem, self._seed, self._budget = problem, seed, budget
         self._keep_improving = keep_improving
-        self.reserve = 0.05 if keep_improving else 0.25  # for the final polish
+        if keep_improving:
+            self.reserve = 0.05
         self._planner = Planner(problem, seed, budget)
         self._fallback: Method | None = None
         self._advice: list[str] = []
