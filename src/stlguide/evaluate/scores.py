@@ -149,7 +149,7 @@ class Scores:
     @cached_property
     def _reading(self) -> Reading:
         signals = self._task.signals(self.signals, self._level)
-        return Reading.of(self._task.form, signals, self._timeline)
+        return Reading.of(self._task.form, signals, self._timeline, frugal=True)
 
     def _kept_of_task(self, passing: np.ndarray) -> Iterator[Kept]:
         form = self._task.form

@@ -109,8 +109,9 @@ class Grid:
         if levels is None and len(guesses) > self.lot:
             lots = np.array_split(guesses, -(-len(guesses) // self.lot))
             return [plan for lot in lots for plan in self.solve(lot, effort, budget)]
-        guesses = guesses.copy()
-        guesses[:, 0, : len(self.problem.start)] = self.problem.start
+        guesses, states = guesses.copy(), len(self.problem.start)
+        guesses[:, 0, :states] = self.problem.start
+        guesses[:, -1, states:] = guesses[:, -2, states:]  # the polish moves these two together
         levels = self.scheduler(guesses).levels if levels is None else levels
         cutoff = np.full(len(guesses), np.inf) if cutoff is None else cutoff
         if (levels > -np.inf).sum(0).max(initial=0) <= 1.5 * settings.NEAREST:

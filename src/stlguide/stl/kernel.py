@@ -14,12 +14,14 @@ def witnesses(
     kind: str,
     overlap: cython.bint,
     enough: cython.double,
+    soonest: cython.bint,
 ) -> tuple:
     """Where the `event` must hold, and where what is `kept` until then, (batch, samples) each.
 
     Serve the earliest open `demand` with the sample that serves most others too, and repeat. Of
-    those, take the best event, and of equals the latest. Scores above `enough` count as equal.
-    `first` and `last` are each sample's window. With `overlap`, `kept` holds at the event too.
+    those, take the best event, and of equals the latest; or else the `soonest`. Scores above
+    `enough` count as equal. `first` and `last` are each sample's window. With `overlap`, `kept`
+    holds at the event too.
     """
     size: cython.Py_ssize_t = demand.shape[1]
     release: cython.bint = kind == "release"
@@ -60,7 +62,7 @@ def witnesses(
                     served += demand[b, opened]
                     opened += 1
                 good: cython.bint = score[j] >= min(best, enough)
-                if good and (served > most or event[b, j] >= event[b, witness]):
+                if good and (served > most or (not soonest and event[b, j] >= event[b, witness])):
                     witness, most, following = j, served, max(opened, now + 1)
             marks[0, b, witness] = 1
             for j in range(kept_from, witness + overlap if waits else 0):

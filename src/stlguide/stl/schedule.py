@@ -25,24 +25,38 @@ _TIE = 1e-7
 class Reading:
     """The robustness of every node of `form`, given the predicates' `margins` (P, batch, samples).
 
-    Samples past the end count as `unseen`: -inf gives the lower bound. NaN counts as -inf.
+    Samples past the end count as `unseen`: -inf gives the lower bound. NaN counts as -inf. A
+    `frugal` schedule, as for a verdict, waits no longer for an event than it has to.
     """
 
     def __init__(
-        self, form: NormalForm, margins: np.ndarray, timeline: Timeline, unseen: float = -np.inf
+        self,
+        form: NormalForm,
+        margins: np.ndarray,
+        timeline: Timeline,
+        unseen: float = -np.inf,
+        *,
+        frugal: bool = False,
     ) -> None:
         self.form, self.timeline, self._unseen = form, timeline, unseen
-        self.margins = np.fmax(margins, -np.inf)
+        self.margins, self._frugal = np.fmax(margins, -np.inf), frugal
         self.signals: dict[Node, np.ndarray] = {}
         for node in form.root.walk():
             self.signals[node] = self._robustness(node)
 
     @classmethod
-    def of(cls, form: NormalForm, signals: Mapping[str, np.ndarray], timeline: Timeline) -> Self:
+    def of(
+        cls,
+        form: NormalForm,
+        signals: Mapping[str, np.ndarray],
+        timeline: Timeline,
+        *,
+        frugal: bool = False,
+    ) -> Self:
         """The reading of trajectories that are given by their signals, each (..., samples)."""
         tape = tape_of(tuple(signals), tuple(predicate.margin for predicate in form.predicates))
         margins = tape.stacked(*signals.values())
-        return cls(form, margins.reshape(len(margins), -1, timeline.size), timeline)
+        return cls(form, margins.reshape(len(margins), -1, timeline.size), timeline, frugal=frugal)
 
     @property
     def robustness(self) -> np.ndarray:
@@ -116,7 +130,8 @@ class Reading:
                 for child in node.children:
                     carry(child, steps)
             elif (steps := steps & ~(demands[node][:, :-1] | demands[node][:, 1:])).any():
-                later, more = np.diff(self.signals[node]) > 0, np.zeros_like(demands[node])
+                values = self.signals[node]
+                later, more = values[:, 1:] > values[:, :-1], np.zeros_like(demands[node])
                 more[:, :-1] = steps & ~later
                 more[:, 1:] |= steps & later
                 for below, demand in self._demands_below(node, more, enough).items():
@@ -192,8 +207,11 @@ class Reading:
         first, last = (side.astype(np.longlong) for side in self.timeline.span(node.window))
         overlap = node.inclusive == (node.kind == "until")
         open_ = (demand & ~throughout).view(np.uint8)
+        if not self._frugal:  # a polished plan may be a hair short
+            enough -= _TIE * min(abs(event).max(), 1)
+        soonest = self._frugal and node.kind != "eventually" and order[0].margin is not None
         at_event, waiting = witnesses(
-            open_, event, kept, first, last, node.kind, overlap, enough - _TIE
+            open_, event, kept, first, last, node.kind, overlap, enough, soonest
         )
         if node.kind == "release":
             return [at_event, waiting | self._spread(node, throughout)]
