@@ -131,6 +131,28 @@ def field(obstacles, seed):
     return stlguide.Problem(system, (-2, -2, 0, 0), task, 30, 0.1, 0.02, energy)
 
 
+def ring(robots):
+    """Robots on a circle, each of which crosses to the opposite point."""
+    radius, places = max(0.25 * robots, 3), range(robots)
+    angles = [2 * np.pi * (i + 0.1 * np.sin(i)) / robots for i in places]
+    homes = [(round(radius * np.cos(a), 4), round(radius * np.sin(a), 4)) for a in angles]
+    goals = (f"F norm(x{i} + {x}, y{i} + {y}) <= 0.2" for i, (x, y) in enumerate(homes))
+    apart = (f"norm(x{i} - x{j}, y{i} - y{j}) >= 0.5" for i in places for j in range(i))
+    return stlguide.loads(f"""
+        task = "{" & ".join(goals)} & G ({" & ".join(apart)})"
+        min_robustness = 0.02
+        horizon = {4 * radius}
+        dt = {radius / 25}
+        [system]
+        start = {{ {", ".join(f"x{i} = {x}, y{i} = {y}" for i, (x, y) in enumerate(homes))} }}
+        inputs = {[f"u{axis}{i}" for i in places for axis in "xy"]}
+        limits = {[f"norm(ux{i}, uy{i}) <= 1" for i in places]}
+        rate = {{ {", ".join(f"x{i} = 'ux{i}', y{i} = 'uy{i}'" for i in places)} }}
+        [cost]
+        running = "{" + ".join(f"ux{i}^2 + uy{i}^2" for i in places)}"
+    """)
+
+
 def growth(args, pool):
     def seconds(problems):
         runs = [timed(stlguide.solve, problem, seed) for seed, problem in enumerate(problems)]
@@ -145,6 +167,8 @@ def growth(args, pool):
     pairs["12 discs, obstacles"] = (
         [field(count, seed) for seed in range(3)] for count in (12, 120)
     )
+    pairs["100 discs, obstacles"] = [field(100, 0)], [field(1000, 0)]
+    pairs["5 robots that swap, robots"] = [ring(5)], [ring(50)]
     for name, pair in pairs.items():
         usual, large = map(seconds, pair)
         row(name, f"{usual:.3f}", f"{large:.3f}", f"{large / usual:.1f}")

@@ -75,11 +75,10 @@ class Planner:
         self._finish(grid, plans)
         return self.conclude()
 
-    @property
-    def agreeing(self) -> int:
-        """How many starts came near the best one."""
+    def agreeing(self, within: float = settings.NEAR_BEST) -> int:
+        """How many starts came `within` this share of the best one."""
         found = [value for value in self.objectives if value < np.inf]
-        return sum(value <= min(found) + settings.NEAR_BEST * abs(min(found)) for value in found)
+        return sum(value <= min(found) + within * abs(min(found)) for value in found)
 
     @property
     def settled(self) -> bool:
@@ -140,14 +139,14 @@ class Planner:
                 if work > settings.UNSOLVED_WORK or self.hopeless:
                     return
                 refinement, record = min(refinement + 1, settings.MOST_REFINEMENT), None
-            elif work > 2 * settings.SOLVED_WORK or start.grid.scene.at_upper_bound(
-                best.robustness
-            ):
+            elif self.settled or work * (1 + 1 / (number + 1 - first)) > settings.LONE_WORK:
                 return
             elif refinement < 3 and self._might_win(record, settings.MISLEADING):
                 refinement, record = refinement + 1, None
-            elif start.plain or work > (
-                settings.LEAST_WORK if agreeing >= enough else settings.SOLVED_WORK
+            elif (
+                start.plain
+                or (agreeing >= enough and work > settings.LEAST_WORK)
+                or (agreeing > 1 and work > settings.SOLVED_WORK)
             ):
                 return
 

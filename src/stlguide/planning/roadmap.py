@@ -208,8 +208,18 @@ class Roadmap:
             visible = np.flatnonzero(self._clear(points[here][None], points[here + 1 :], 24, shut))
             here += 1 + visible.max(initial=0)
             if here == len(points) - 1:
-                return corners
+                return self._levelled([start, *corners, end], shut) if len(start) > 2 else corners
             corners.append(tuple(points[here].tolist()))
+
+    def _levelled(self, way: list[Point], shut: Shut) -> list[Point]:
+        """In space a corner lies anywhere along an edge. Slide it to where the way needs it."""
+        points = np.array(way)
+        for axis in range(points.shape[1]):
+            strides = np.linalg.norm(np.diff(np.delete(points, axis, 1), axis=0), axis=1)
+            along, even = np.r_[0, strides.cumsum()], points.copy()
+            even[1:-1, axis] = np.interp(along[1:-1], along[[0, -1]], points[[0, -1], axis])
+            points = even if self._clear(even[:-1], even[1:], 24, shut).all() else points
+        return [tuple(corner) for corner in points[1:-1].tolist()]
 
 
 def _all_of(passes: np.ndarray, shut: Shut) -> np.ndarray:

@@ -32,6 +32,7 @@ BROOD, FIRST_BROOD = 96, 32  # children in a generation; one visit needs few at 
 MOST_GENERATIONS = 60
 MOST_OPTIONS = 24  # places in a region, among which the shortest tour is found exactly
 BULGES = (0.08, 0.05, 0.03)  # of a leg's length, for the first three harmonics of a sweep
+LARGEST_GRAMIAN, MOST_EFFORT = 64, 50  # states; and no coordinate is quite free to move along
 NEGLIGIBLE = 2e-3  # a miss that a sketch is not blamed for
 GRAZING_PENALTY = 0.5  # one that the polish can be left to deal with
 OUTLINE_POINTS = 12  # along a route, by which routes are compared whatever their timing
@@ -81,7 +82,8 @@ MOST_EVENTS = 24  # binding samples whose timing is searched together
 
 # Restarts
 AGREEING_STARTS, MOST_STARTS = 3, 8
-SOLVED_WORK, UNSOLVED_WORK = 2200.0, 10_000.0  # after which no new start is made
+# The work after which no new start is made: if two agree, if the best stands alone, if none solved.
+SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 2200.0, 8500.0, 10_000.0
 LEAST_WORK = 200.0  # where starts are cheap, more of them are made
 SAME = 0.005  # objectives within this share agree
 NEAR_BEST = 0.02  # a start within this share of the best one bears it out
@@ -92,7 +94,7 @@ FINISHED = 3  # routes that go on to the problem's own grid, as a coarse one can
 ANNEALINGS, MOVES_A_BRANCH, MOST_MOVES = 3, 30, 10_000  # in sharing out goals
 EXACT_STOPS = 4  # a tour through so few is found by trying every order
 MOST_SHARINGS = 4  # that are planned, since distances ignore obstacles and timing
-MOST_ROUNDS, TEAM_WORK = 6, 9000.0  # three times that work while nothing is solved
+MOST_ROUNDS, TEAM_WORK = 8, 9000.0  # three times that work while nothing is solved
 WORK_A_NEIGHBOUR = 1.0  # of setting up one agent's problem, for each signal of the others
 AMBITION = 0.4  # of the robustness still to be had; the joint polish often gains the rest
 SHUFFLE = 0.3  # the spread of the logarithms of the lengths by which later rounds are ordered

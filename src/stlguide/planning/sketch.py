@@ -57,11 +57,13 @@ class Sketcher:
         chords = list(enumerate(grid.scheduler.chord_pieces, len(grid.scheduler.pieces)))
         self._rows = [own + [row for row, piece in chords if piece in own] for own in self._pieces]
         bounds = np.array([scene.low, scene.high])[:, scene.coordinates] / self._size
+        self._effort = _effort_along(grid)
         self._editor = Editor(
             self._margins,
             cache(self._anchors),
             self._start,
             bounds,
+            self._effort,
             grid.steps,
             int(rng.integers(2**62)),
         )
@@ -104,7 +106,11 @@ class Sketcher:
             if generation == 1:
                 self._roadmaps = roadmaps(self._grid.scene, self._rng, math.ceil(persistence))
                 for sketch in population if self._roadmaps else ():
-                    unlocked = (editor.unlock(sketch.tour, m) for m in self._roadmaps if m.keys)
+                    unlocked = (
+                        editor.unlock(sketch.tour, m)
+                        for m in self._roadmaps
+                        if m.keys or visits > 3
+                    )
                     for tour in (sketch.tour, *unlocked):
                         rerouted.append(editor.retime(editor.reroute(tour, self._roadmaps)))
             brood = settings.FIRST_BROOD if visits <= 1 and not generation else settings.BROOD
@@ -215,7 +221,7 @@ class Sketcher:
         penalty = (5 * faults + np.sqrt(faults)).sum((0, 2))
         moves = np.diff(routes)
         penalty += 4 * np.maximum(abs(moves) - self._longest_move, 0).sum((1, 2))
-        length = np.sqrt(grid.steps * (moves**2).sum((1, 2)))
+        length = np.sqrt(grid.steps * (moves**2).sum(2) @ self._effort)
         length += 0.005 * np.array([len(tour) for tour in tours])
         outlines, unmet = grid.outlines(trajectories), lacks > 0
         return [
@@ -241,6 +247,26 @@ class Sketcher:
             if len(kept) == settings.SURVIVORS:
                 break
         return sorted((kept + spare)[: settings.SURVIVORS], key=self._score)
+
+
+def _effort_along(grid: Grid) -> np.ndarray:
+    """The energy of a move along each coordinate, from rest to rest, as a multiple of the least.
+
+    It comes from the controllability Gramian at the start. Climbing costs a drone far more than
+    cruising, so its cheapest order of visits is not the shortest.
+    """
+    scene, count = grid.scene, len(grid.problem.start)
+    if len(scene.coordinates) < 2 or count > settings.LARGEST_GRAMIAN:
+        return np.ones(len(scene.coordinates))
+    _, slopes = grid.dynamics.linearise(scene.rest[None, None], np.zeros(1))
+    slopes = np.nan_to_num(slopes[0, 0]) * scene.size / scene.size[:count, None]
+    gramian, pushes = np.zeros((count, count)), slopes[:, count:]
+    for _ in range(min(grid.steps, 2 * settings.STEPS_A_VISIT)):
+        gramian, pushes = gramian + pushes @ pushes.T, slopes[:, :count] @ pushes
+    if not np.isfinite(gramian).all() or np.linalg.cond(gramian) > 1e14:  # as for a car at rest
+        return np.ones(len(scene.coordinates))
+    energy = np.linalg.inv(gramian).diagonal()[scene.coordinates]
+    return np.minimum(energy / energy.min(), settings.MOST_EFFORT)
 
 
 def run_around(mask: np.ndarray, sample: int) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
+from operator import mul, sub
 from typing import NamedTuple
 
 import numpy as np
@@ -58,11 +59,13 @@ class Editor:
         anchors: Callable[[int], Anchors],
         start: np.ndarray,
         bounds: np.ndarray,
+        effort: np.ndarray,
         steps: int,
         seed: int,
     ) -> None:
         self._anchors, self._start, self._steps = anchors, tuple(start.tolist()), steps
         self._margins, self._bounds = margins, bounds
+        self._effort, self._stretch = effort, np.sqrt(effort).tolist()
         self.random = random.Random(seed)
 
     def stop(self, condition: int, arrive: int, leave: int, near: np.ndarray | None) -> Stop:
@@ -103,7 +106,7 @@ class Editor:
                 if anchors.phases is None
                 else np.array([stop.point])
             )
-            total = length + np.sqrt(np.fmax((options[:, None] - here) ** 2, 0).sum(-1))
+            total = length + np.sqrt(np.fmax((options[:, None] - here) ** 2, 0) @ self._effort)
             layers.append((options, before := total.argmin(1)))
             here, length = np.where(options == options, options, here[before]), total.min(1)
         choice = length.argmin()
@@ -205,7 +208,7 @@ class Editor:
         last = len(tour) - 1 if last is None else last
         if end is None:
             end = self._steps if self.random.random() < 0.7 else max(stop.leave for stop in tour)
-        lengths = [math.dist(*leg) + 1e-9 for leg in pairwise(self._points(tour[: last + 1]))]
+        lengths = [self._length(*leg) + 1e-9 for leg in pairwise(self._points(tour[: last + 1]))]
         now = float(tour[first - 1].leave if first else 0)
         part, lengths = tour[first : last + 1], lengths[first:]
         travel = end - now - sum(stop.leave - stop.arrive + 1 for stop in part)
@@ -246,6 +249,9 @@ class Editor:
     def _points(self, tour: Tour) -> list[tuple[float, ...]]:
         """The start, and the position at each stop."""
         return list(accumulate(tour, _moved, initial=self._start))
+
+    def _length(self, one: Sequence[float], other: Sequence[float]) -> float:
+        return math.hypot(*map(mul, map(sub, one, other), self._stretch))
 
     def _relocate(self, stop: Stop, path: np.ndarray) -> Stop:
         if stop.condition == VIA:

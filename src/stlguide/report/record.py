@@ -110,6 +110,10 @@ def _of_solution(solution: Any, /) -> Record:
         f"{solution.seconds:.2g} s" if solution.seconds < 10 else f"{solution.seconds:.0f} s"
     )
     stopped = [f"stopped early ({solution.stopped}): this is the best plan so far"]
+    starts, doubt = solution.details.get("starts", 0), []
+    if solution.solved and solution.status != "optimal" and starts > 1:
+        alone = solution.details["agreeing_starts"] == 1
+        doubt = [f"{starts} starts disagreed: more time may find a better plan"] * alone
     last = Progress("", 1, solution.rollouts, solution.cost, solution.robustness, solution.solved)
     return Record(
         "solved" if solution.solved else "not solved",
@@ -119,7 +123,7 @@ def _of_solution(solution: Any, /) -> Record:
         explain(problem.task, signals, timeline),
         figures,
         problem,
-        (*stopped * bool(solution.stopped), *solution.run.faults, *solution.advice),
+        (*stopped * bool(solution.stopped), *doubt, *solution.run.faults, *solution.advice),
         solution.funnels or _scheduled(problem, signals, timeline),
         solution.history or (last,),
     )

@@ -65,7 +65,7 @@ class Search:
         if self._fallback:
             best = min(best, self._fallback.conclude(), key=lambda one: rank(problem, one.run))
         starts = len(self._planner.objectives)
-        details = {"starts": starts, "agreeing_starts": self._planner.agreeing}
+        details = {"starts": starts, "agreeing_starts": self._planner.agreeing()}
         return replace(
             best,
             advice=() if best.run.solved else tuple(self._advice),

@@ -46,7 +46,7 @@ class Turns:
             if planner.settled:
                 return best
             allowed = settings.TEAM_WORK * (1 if best.solved else 3)
-            agreed = planner.agreeing >= settings.AGREEING_STARTS
+            agreed = planner.agreeing(settings.SAME) >= settings.AGREEING_STARTS
             if agreed or number >= settings.MOST_ROUNDS or work * (1 + 1 / number) > allowed:
                 break
         if self._size > settings.LARGEST_SEARCHED:
