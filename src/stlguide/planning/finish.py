@@ -101,7 +101,7 @@ class Finisher:
             else:
                 break
             plan, mended = self._converge(fine, plan.trajectory)
-            if plan.violation and not mended.solved:
+            if plan.violation and not mended.shortfall < run.shortfall / 2:
                 break  # only another route can help
             run = mended
         return run

@@ -1,4 +1,4 @@
-"""Comparisons with no slope, such as `floor(x) >= 2`, restated as ones that have one."""
+"""Comparisons with little or no slope, such as `floor(x) >= 2`, restated as ones that have one."""
 
 import math
 
@@ -10,11 +10,17 @@ from stlguide.stl.predicates import split_kinks
 from stlguide.stl.tree import Comparison, Formula, Implies, Not, margins, with_children
 
 _MOST_CHOICES = 6  # each doubles the pieces
+# Rising functions that flatten out, each with its inverse and the ends of its range.
+_INVERSES = {"exp": (math.log, 0, math.inf), "tanh": (math.atanh, -1, 1)}
 
 
-def sloped(formula: Formula, level: float) -> Formula:
-    """A formula whose robustness reaches `level` just where that of `formula` does."""
-    flat = (node.op in ("floor", "where") for node in nodes(margins(formula)))
+def sloped(formula: Formula, level: float, *, maximised: bool = False) -> Formula:
+    """A formula whose robustness reaches `level` just where that of `formula` does.
+
+    If the robustness is `maximised`, what merely flattens out keeps its scale.
+    """
+    kinds = ("floor", "where") if maximised else ("floor", "where", *_INVERSES)
+    flat = (node.op in kinds for node in nodes(margins(formula)))
     return _restated(formula, level, False) if any(flat) else formula
 
 
@@ -44,6 +50,10 @@ def _with_slope(margin: Expr, level: float, strict: bool, choices: int) -> Expr:
         if factor > 0:
             return term.args[0] - (math.floor(edge) + 1 if strict else math.ceil(edge)) + level
         return (math.ceil(edge) if strict else math.floor(edge) + 1) - term.args[0] + level
+    if term.op in _INVERSES and factor and not others:
+        inverse, low, high = _INVERSES[term.op]
+        if low < (edge := (level - offset) / factor) < high:
+            return split_kinks(math.copysign(1, factor) * (term.args[0] - inverse(edge)) + level)
     choice = next((term for term in summands if term.op == "where"), None)
     if choice is None or not choices:
         return margin

@@ -53,7 +53,7 @@ class Scene:
         places = [place for place, _ in problem.cost.arrival] if problem.cost else []
         goals = (place.eventually() for place in places)
         task = And((problem.task, *goals)) if places else problem.task
-        self.form = smooth_form(sloped(task, problem.min_robustness))
+        self.form = smooth_form(sloped(task, problem.min_robustness, maximised=not problem.cost))
         self._pieces = tuple(predicate.margin for predicate in self.form.predicates)
         read = set(names(*self._pieces))
         chosen = (n.margin for n in self.form.root.conditions() if n.margin and not n.held)
@@ -70,7 +70,8 @@ class Scene:
         self.rest = np.r_[problem.start, system.saturation(system.saturation.middle)]
         reach, distance = self._reach(), self._distances()
         if not bounded.all():  # inputs without bounds are as large as the task needs them
-            needed = (distance / reach[self.coordinates]).max(initial=0)
+            ratios = distance / reach[self.coordinates]
+            needed = ratios.max(initial=0, where=ratios < settings.FARTHEST)
             self._input_size[~bounded] *= needed or 1
             reach = self._reach()
         self.size = np.r_[self._state_sizes(reach, distance), self._input_size]

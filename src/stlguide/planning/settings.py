@@ -11,6 +11,7 @@ from stlguide.ocp.interior import Effort
 PROBES, PROBE_STEPS = 16, 8  # runs under random inputs, which show how far each state can move
 TYPICAL_POINTS = 48  # at which the sizes of rows and costs are measured
 PROJECTIONS = 40  # Newton steps towards a point at which a condition holds
+FARTHEST = 1e15  # times the reach: a slope that puts a goal further off is the tail of a bump
 LIKE_SIZE = 5  # coordinates whose sizes are within this factor probably share a unit
 
 # The coarse grid
@@ -99,12 +100,12 @@ WORK_A_NEIGHBOUR = 1.0  # of setting up one agent's problem, for each signal of 
 AMBITION = 0.4  # of the robustness still to be had; the joint polish often gains the rest
 SHUFFLE = 0.3  # the spread of the logarithms of the lengths by which later rounds are ordered
 AGENTS_A_FAILURE = 20  # the joint polish mends about one plan in so many
-# Steps times the cube of the signals, up to which a whole team is polished, and is searched.
-LARGEST_POLISHED, LARGEST_SEARCHED = 1e9, 3e7
+# Steps times the cube of the signals, up to which a whole team is mended, polished or searched.
+LARGEST_MENDED, LARGEST_POLISHED, LARGEST_SEARCHED = 1e9, 3e8, 3e7
 
 # Repairs between samples
 REPAIRS, MOST_CHORDS = 12, 63
-CUTTING_THROUGH = 1e-3  # a straight step this deep inside an obstacle needs chords, not cuts
+CUTTING_THROUGH = 1e-2  # a straight step this deep inside an obstacle needs chords, not cuts
 MOST_CUTS_A_STEP = 8
 FIRST_OVERSHOOT, MOST_OVERSHOOT = 0.05, 1.0  # of a dip, since its lowest point moves with the plan
 CONVERGED = 1e-5  # defects on a learned model, as a share of the way that the states go

@@ -97,6 +97,8 @@ class Turns:
             )
             planner = Planner(part, int(seed), budget.part(), stages=Stages(restarts=False))
             run = planner.search()
+            if not run.solved and run.robustness > 0:  # a near miss is cheaper to mend alone
+                run = planner.search_again()
             budget.rollouts += planner.budget.rollouts
             budget.add(planner.budget.work + settings.WORK_A_NEIGHBOUR * len(known))
             failed += [index] * (not run.solved)
@@ -109,7 +111,7 @@ class Turns:
     def _together(self, inputs: np.ndarray) -> Run:
         problem, run = self._problem, replay(self._problem, inputs)
         self._planner.finisher.offer(run)
-        if self._size > settings.LARGEST_POLISHED:
+        if self._size > (settings.LARGEST_POLISHED if run.solved else settings.LARGEST_MENDED):
             return run
         shifts = self._size <= settings.LARGEST_SEARCHED
         polished = self._planner.refine(run.states, run.inputs, shifts=shifts)
