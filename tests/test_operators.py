@@ -9,11 +9,13 @@ import pytest
 import stlguide
 from stlguide.expr.intervals import bounds, enclose
 from stlguide.expr.operators import OPERATORS
+from stlguide.expr.tables import sampled
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import Expr, signal
 
 SIZES = [0, 1e-300, 1e-20, 0.3, 0.5, 1, math.pi / 2, 2, 3, math.pi, 7.5, 800, 1e300, math.inf]
 NUMBERS = sorted({sign * size for size in SIZES for sign in (1, -1)})
+ON_NUMBERS = [op for op in OPERATORS if op != "sampled"]
 
 
 def tape_for(op):
@@ -42,7 +44,7 @@ def assert_encloses(tape):
         assert inside[known & ~np.isnan(values)].all()
 
 
-@pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.parametrize("op", ON_NUMBERS)
 @np.errstate(all="ignore")
 def test_compiled_code_numpy_and_floats_agree(op):
     tape = tape_for(op)
@@ -55,9 +57,17 @@ def test_compiled_code_numpy_and_floats_agree(op):
         np.testing.assert_allclose(np.ravel(found), expected, rtol=1e-14)
 
 
-@pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.parametrize("op", ON_NUMBERS)
 def test_an_enclosure_holds_every_value(op):
     assert_encloses(tape_for(op))
+
+
+def test_a_table_is_linear_between_its_entries_and_constant_beyond():
+    tape = Tape("a", [sampled(np.array([1, 3, -1, 0, 5]), signal("a"))])
+    points = np.array([-math.inf, -2, 0, 0.5, 1.75, 4, 9, math.inf])
+    for found in (tape(points), tape.stacked(points), [tape.floats(point) for point in points]):
+        np.testing.assert_array_equal(np.ravel(found), [1, 1, 1, 2, 0, 5, 5, 5])
+    assert_encloses(tape)
 
 
 @pytest.mark.parametrize(

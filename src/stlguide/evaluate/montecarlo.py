@@ -13,7 +13,8 @@ from stlguide.evaluate.rollout import rollout
 from stlguide.evaluate.scores import Scores
 from stlguide.models.explicit import MOST_SUBSTEPS, ExplicitStep, explicit_step
 from stlguide.problem.problem import Problem
-from stlguide.runtime.errors import InputError, unknown
+from stlguide.runtime.entries import as_choice
+from stlguide.runtime.errors import InputError
 from stlguide.stl.tree import margins
 
 Array = Any
@@ -28,8 +29,7 @@ def batches(
     problem: Problem, policy: Controller, runs: int, random: np.random.Generator, backend: str
 ) -> Iterator[Scores]:
     """`runs` independent runs under the problem's uncertainty, in float64."""
-    if backend not in BACKENDS:
-        raise unknown("backend", str(backend), BACKENDS)
+    as_choice("backend", backend, BACKENDS)
     roll, room = (_on_numpy, _ON_A_PROCESSOR) if backend == "numpy" else (_on_jax, _jax_room())
     model = RandomModel.of(problem)
     width = len(problem.system.signals) + len(margins(problem.task, *problem.system.limits))

@@ -89,6 +89,8 @@ def _abstract(constraint: Expr, variables: Mapping[str, int]) -> tuple[Expr, lis
     def slot(node: Expr) -> Expr:
         if node in varying:
             return shapes[node]
+        if node.op == "table":  # a parameter is one number
+            return node
         parameters.append(node)
         return signal(f"p{len(parameters) - 1}")
 

@@ -61,7 +61,7 @@ def solve(
         raise InputError(
             f"{next(iter(learning))} belongs to the method pi2 on a model, with no plant"
         )
-    if plant is None and (trials, journal, executor) != (None, None, None):
+    if plant is None and any(each is not None for each in (trials, journal, executor)):
         raise InputError("trials are runs of a plant, but no plant was given")
     check_type("keep_improving", keep_improving, bool, "True or False")
     if keep_improving and time_limit is None:

@@ -1,0 +1,119 @@
+"""Kinds of problem on which a search from straight lines goes wrong, and the effort it takes."""
+
+import itertools
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES
+from limits import chain
+from solving import field
+
+import stlguide
+from stlguide.cli import main
+
+
+def problem(task, start, inputs, equations, horizon, dt, cost, limits=(), margin=0, kind="rate"):
+    return stlguide.loads(f"""
+        task = "{task}"
+        min_robustness = {margin}
+        horizon = {horizon}
+        dt = {dt}
+        cost = {{ running = "{cost}" }}
+        [system]
+        start = {{ {start} }}
+        inputs = {inputs.split()}
+        limits = {list(limits)}
+        {kind} = {{ {equations} }}
+    """)
+
+
+def line(task, horizon=4, dt=0.25):
+    return problem(task, "x = 0", "u", "x = 'u'", horizon, dt, "u^2")
+
+
+@pytest.mark.parametrize(
+    ("task", "least"),
+    [
+        ("F u >= 0.5 & F u <= -0.5", 2 * 0.25 * 0.5**2),
+        ("F[0,3] G[0,0.5] u >= 1 & F[0,3] u <= -1", 4 * 0.25),
+        ("F exp(-50 * (x - 2)^2) >= 0.5", (2 - (np.log(2) / 50) ** 0.5) ** 2 / 4),
+        ("F tanh(40 * (x - 2)) >= 0", 1),
+        ("!(1.4 <= x <= 1.41) U x >= 1 & G[4,4] x >= 2", 1),
+    ],
+)
+def test_goals_with_no_route_to_draw_or_no_slope_to_follow(task, least):
+    solution = stlguide.solve(line(task))
+    assert solution.solved and solution.cost == pytest.approx(least, rel=0.01)
+
+
+def test_an_until_waits_only_for_its_first_event():
+    drifting = problem("!(1.4 <= x <= 1.41) U x >= 1", "x = 0", "u", "x = '1'", 3, 0.25, "u^2")
+    tiny = problem("x <= 2.5e-9 U x >= 5e-10", "x = 0", "u", "x = '1e-9'", 5, 1, "u^2")
+    assert stlguide.solve(drifting).solved and stlguide.solve(tiny).solved
+
+
+def test_the_short_way_crosses_a_jump_in_the_dynamics():
+    wrapped = "a = 'atan2(sin(a + 0.1 * u), cos(a + 0.1 * u))'"
+    task = "F[3,3] abs(a + 2.9) <= 0.02"
+    solution = stlguide.solve(problem(task, "a = 3", "u", wrapped, 3, 0.1, "u^2", kind="next"))
+    assert solution.cost == pytest.approx((2 * np.pi - 5.92) ** 2 / 3, rel=0.01)
+
+
+def test_keys_are_fetched_in_the_order_that_the_doors_allow():
+    # Four dead ends off a corridor. The key to each lies in one at the corridor's other end.
+    walls = [f"!box((x, y), ({x}, 1), ({x + 1}, 4))" for x in (-1, 1, 3, 5, 7)]
+    order, doors = [0, 6, 2, 4], []
+    for key, door in itertools.pairwise(order):
+        shut = f"box((x, y), ({door - 0.2}, 1.2), ({door + 1.2}, 1.8))"
+        doors.append(f"(!{shut} U ball((x, y), ({key + 0.5}, 3), 0.3))")
+    task = f"F ball((x, y), (4.5, 3), 0.3) & {' & '.join(doors)}"
+    task += f" & G ({' & '.join(walls)} & box((x, y), (-0.5, 0), (7.5, 3.5)))"
+    rates = "x = 'u', y = 'v'"
+    maze = problem(task, "x = 3.5, y = 0.5", "u v", rates, 30, 0.2, "u^2 + v^2", margin=0.02)
+    solution = stlguide.solve(maze)
+    x = solution.states[solution.states[:, 1] > 2.5, 0]
+    assert solution.solved and [k for k, _ in itertools.groupby(np.floor(x))] == order
+
+
+def test_a_limit_and_an_equality_together():
+    # Bryson and Denham's problem, whose least cost is 4 / (9 * limit).
+    task, rates = "F[1,1] (x == 0 & v == -1)", "x = 'v', v = 'u'"
+    bounded = problem(task, "x = 0, v = 1", "u", rates, 1, 0.02, "0.5 * u^2", ["x <= 1 / 9"])
+    solution = stlguide.solve(bounded)
+    assert solution.solved and solution.cost == pytest.approx(4, rel=0.005)
+
+
+def test_tanks_that_start_empty():
+    rates = "h = 'q - sqrt(h)', g = 'sqrt(h) - 0.5 * sqrt(g)'"
+    tanks = problem("F g >= 0.5", "h = 0, g = 0", "q", rates, 4, 0.05, "q", ["0 <= q <= 2"])
+    assert stlguide.solve(tanks).solved
+
+
+def test_keeping_on_spends_the_time_and_loses_nothing(solved_example):
+    plain = solved_example("paper-a")
+    longer = stlguide.solve(plain.problem, time_limit=1.5, keep_improving=True)
+    assert longer.stopped == "time limit" and longer.solved and longer.cost <= plain.cost
+    assert longer.details["starts"] >= longer.details["agreeing_starts"] >= plain.details["starts"]
+
+
+def test_keeping_on_ends_at_a_proven_optimum():
+    proven = stlguide.load(EXAMPLES / "stlpy-reach-avoid-margin.toml")
+    assert not stlguide.solve(proven, time_limit=600, keep_improving=True).stopped
+
+
+def test_keeping_on_needs_a_time_limit(tmp_path, capsys):
+    line = ["solve", str(EXAMPLES / "paper-a.toml"), "--out", str(tmp_path), "--keep-improving"]
+    assert main(line) == 2 and "give a time limit" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("made", "message"),
+    [
+        (lambda: chain(40).replace(dt=4e-5), "41 states and inputs the limit is 23,794 steps"),
+        (lambda: field(200, 0).replace(dt=5e-4), "comparisons the limit is"),
+        (lambda: chain(460, "sin({})"), "the limit for a nonlinear system"),
+    ],
+)
+def test_what_would_not_fit_in_memory_is_refused(made, message):
+    with pytest.raises(stlguide.InputError, match=message):
+        stlguide.solve(made())

@@ -1,0 +1,76 @@
+"""Several agents: how they are found, and that their plans are good together."""
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES
+from solving import ring
+
+import stlguide
+from stlguide.planning.grid import Grid
+from stlguide.planning.scene import Scene
+from stlguide.planning.team.agents import agents_of, known_of, part_of
+from stlguide.runtime.budget import Budget
+
+
+def pair(task, rate="ux1", **entries):
+    return stlguide.loads(f"""
+        task = "{task}"
+        min_robustness = 0.02
+        horizon = 10
+        dt = 0.25
+        [system]
+        start = {{ x0 = 0, y0 = 0, x1 = 6, y1 = 0 }}
+        inputs = ["ux0", "uy0", "ux1", "uy1"]
+        limits = ["norm(ux0, uy0) <= 2", "norm(ux1, uy1) <= 2"]
+        rate = {{ x0 = "ux0", y0 = "uy0", x1 = "{rate}", y1 = "uy1" }}
+        [define]
+        apart = "norm(x0 - x1, y0 - y1) >= 0.5"
+        [cost]
+        running = "ux0^2 + uy0^2 + ux1^2 + uy1^2"
+    """).replace(**entries)
+
+
+def at(robot, x, y):
+    return f"norm(x{robot} - {x}, y{robot} - {y}) <= 0.12"
+
+
+SWAP = f"F {at(0, 6, 0)} & F {at(1, 0, 0)} & G apart"
+
+
+def test_agents_are_found_from_the_equations():
+    assert agents_of(pair(SWAP)) == [{f"{s}{i}" for s in ("x", "y", "ux", "uy")} for i in (0, 1)]
+    assert not agents_of(pair(SWAP, rate="ux1 + 0.1 * (x0 - x1)"))
+    assert not agents_of(stlguide.load(EXAMPLES / "stlpy-door-puzzle.toml"))
+
+
+def test_a_ring_of_robots_crosses_at_nearly_the_cost_of_straight_lines():
+    solution = stlguide.solve(ring(8))
+    assert solution.solved and solution.cost < 1.08 * 8 * (6 - 0.18) ** 2 / 12
+
+
+def test_goals_are_shared_out():
+    goals = (f"F ({at(0, x, y)} | {at(1, x, y)})" for x in (0, 6) for y in (1, 2, 3))
+    solution = stlguide.solve(pair(" & ".join(goals) + " & G apart"))
+    assert solution.solved and solution.cost == pytest.approx(2 * 2.9**2 / 10, rel=0.01)
+
+
+def test_robots_take_turns_at_a_gap():
+    wall = " & ".join(f"!(2.5 <= x{i} <= 3.5 & abs(y{i}) >= 0.15)" for i in (0, 1))
+    solution = stlguide.solve(pair(f"{SWAP} & G ({wall})"))
+    inside = abs(solution.states[:, [0, 2]] - 3) < 0.5
+    assert solution.solved and inside.any(0).all()
+
+
+def test_chords_keep_clear_of_a_neighbour_that_moves():
+    problem = pair(SWAP, dt=1)
+    first, second = agents_of(problem)
+    leader = stlguide.solve(part_of(problem, first, {}, False))
+    known = known_of(leader.problem, leader.states, leader.inputs)
+    scene = Scene(part_of(problem, second, known, False), np.random.default_rng(0))
+    grid = Grid(scene, 10, 1.0, chords=3, exact=True)
+    guess = np.linspace([6, 0.1, -0.6, 0], [0, 0.1, -0.6, 0], 11)
+    (plan,) = grid.solve(guess[None], grid.final_effort, Budget())
+    apart = plan.trajectory[:, :2] - leader.states
+    between = apart[:-1] + np.linspace(0, 1, 101)[:, None, None] * np.diff(apart, axis=0)
+    assert not plan.violation
+    assert np.linalg.norm(between, axis=-1).min() == pytest.approx(0.5, abs=0.01)
