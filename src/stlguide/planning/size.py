@@ -1,4 +1,4 @@
-"""The largest problems that the search takes on. Within these limits it needs under 4 GB."""
+"""The largest problems that the search takes on. Within these limits it needs under 5 GB."""
 
 from stlguide.problem.problem import Problem
 from stlguide.runtime.errors import InputError

@@ -26,7 +26,7 @@ Observer = Callable[[Progress], None]
 
 
 class Budget:
-    """`work` is an estimate in milliseconds, made from counts alone.
+    """`work` is an estimate made from counts alone. A unit takes up to about a millisecond.
 
     Effort is set in it and not on the clock, so that a seed gives one result on any machine.
     """

@@ -11,6 +11,7 @@ and the budget moves to the winner. Once that stops improving, all begins again.
 import itertools
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from stlguide.guided.online.initialisation import SKETCH_ROLLOUTS, Initialisatio
 from stlguide.guided.online.objective import Objective
 from stlguide.guided.online.settings import Settings
 from stlguide.guided.online.steering import Batch, GuideChoice, Lanes, Steering
+from stlguide.planning.routes import distinct
 from stlguide.problem.problem import Problem
 
 _SCOUTING, _RACE = 0.05, 0.25  # shares of the budget
@@ -229,15 +231,9 @@ class Learner:
 
     def _distinct(self, trials: list[Sample], count: int) -> list[Sample]:
         """The best trial, then the best that went another way, and so on."""
-        trials = sorted(trials, key=self._value)
-        paths = np.nan_to_num(
-            [trial.margins[:, :: -(-self.problem.steps // 24)] for trial in trials]
-        )
-        free = np.isfinite([trial.cost for trial in trials])
-        chosen: list[Sample] = []
-        free[0] = True
-        while free.any() and len(chosen) < max(count, 1):
-            best = int(free.argmax())
-            chosen.append(trials[best])
-            free &= abs(paths - paths[best]).max((1, 2)) > _DISTINCT * self.objective.length
-        return chosen
+        best, *others = sorted(trials, key=self._value)
+        trials = [best, *(trial for trial in others if np.isfinite(trial.cost))]
+        stride = -(-self.problem.steps // 24)
+        paths = np.nan_to_num([trial.margins[:, ::stride] for trial in trials])
+        chosen = distinct(paths, _DISTINCT * self.objective.length)
+        return [trials[place] for place in islice(chosen, max(count, 1))]
