@@ -89,6 +89,13 @@ def test_tanks_that_start_empty():
     assert stlguide.solve(tanks).solved
 
 
+def test_dry_friction_is_overcome_without_sticking():
+    rates = "x = 'v', v = 'u - where(v, 1, -1)'"
+    block = problem("F x <= -1", "x = 0, v = 0", "u", rates, 4, 0.5, "u^2", ["abs(u) <= 4"])
+    solution = stlguide.solve(block)
+    assert solution.solved and (solution.states[1:, 1] < 0).all()
+
+
 def test_keeping_on_spends_the_time_and_loses_nothing(solved_example):
     plain = solved_example("paper-a")
     longer = stlguide.solve(plain.problem, time_limit=1.5, keep_improving=True)

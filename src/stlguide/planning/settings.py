@@ -69,7 +69,7 @@ VALUES_AT_ONCE = 3_000_000  # rows times stages times trajectories, which bounds
 SKETCHES_A_VISIT, MOST_SKETCHES = 4, 24  # that are polished
 FEW_OBSTACLES = 3  # with fewer, the shortest routes are enough
 HOPELESS_ROUTE = 0.6  # with one visit there is no timing to mend, so this share behind is final
-SHOTS = 64  # runs under steady inputs, of which the best joins the sketches
+SHOTS, BEST_SHOTS = 64, 3  # runs under steady inputs, of which the best few join the sketches
 BERTH = 0.02  # by which walls are thickened once a start has failed
 NEARLY_ALL = 0.98  # of the bound on robustness: often within reach, and then one start is enough
 
@@ -82,6 +82,7 @@ SAME_ROUTE = 0.02  # two that are this close at every sample have run into each 
 MOST_EVENTS = 24  # binding samples whose timing is searched together
 
 # Restarts
+MOST_MODES = 4  # that are tried, of a system that starts on the edge between them
 AGREEING_STARTS, MOST_STARTS = 3, 8
 # The work after which no new start is made: if two agree, if the best stands alone, if none solved.
 SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 2200.0, 8500.0, 10_000.0

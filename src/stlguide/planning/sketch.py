@@ -249,6 +249,7 @@ class Sketcher:
         return sorted((kept + spare)[: settings.SURVIVORS], key=self._score)
 
 
+@np.errstate(all="ignore")
 def _effort_along(grid: Grid) -> np.ndarray:
     """The energy of a move along each coordinate, from rest to rest, as a multiple of the least.
 
@@ -258,8 +259,8 @@ def _effort_along(grid: Grid) -> np.ndarray:
     scene, count = grid.scene, len(grid.problem.start)
     if len(scene.coordinates) < 2 or count > settings.LARGEST_GRAMIAN:
         return np.ones(len(scene.coordinates))
-    _, slopes = grid.dynamics.linearise(scene.rest[None, None], np.zeros(1))
-    slopes = np.nan_to_num(slopes[0, 0]) * scene.size / scene.size[:count, None]
+    _, slopes = grid.dynamics.linearise(scene.rest[None], 0.0)
+    slopes = np.nan_to_num(slopes).reshape(count, -1) * scene.size / scene.size[:count, None]
     gramian, pushes = np.zeros((count, count)), slopes[:, count:]
     for _ in range(min(grid.steps, 2 * settings.STEPS_A_VISIT)):
         gramian, pushes = gramian + pushes @ pushes.T, slopes[:, :count] @ pushes

@@ -103,7 +103,7 @@ class Start:
         )
         runs = np.concatenate([states, np.concatenate([applied, applied[:, -1:]], 1)], 2)
         runs = runs[np.isfinite(runs).all((1, 2))]
-        return runs[np.argsort(grid.assess(runs)[0])[:1]] if len(runs) else runs
+        return runs[np.argsort(grid.assess(runs)[0])[: settings.BEST_SHOTS]] if len(runs) else runs
 
     def descent(
         self, grid: Grid, guesses: np.ndarray, rival: float = np.inf

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from stlguide.control.tracking import track
-from stlguide.evaluate.judge import Run, rank
+from stlguide.evaluate.judge import rank, replay
 from stlguide.expr.tree import nodes
 from stlguide.planning.advice import advise
+from stlguide.planning.modes import first_modes
 from stlguide.planning.planner import Planner
+from stlguide.planning.start import Stages
 from stlguide.planning.team.agents import agents_of
 from stlguide.planning.team.turns import Turns
 from stlguide.problem.problem import Problem
@@ -37,14 +39,18 @@ class Search:
     def run(self) -> None:
         planner, agents = self._planner, agents_of(self._problem)
         turns = Turns(planner, agents, self._seed) if agents else None
-        run = (turns or planner).search()
-        if not run.solved:
-            self._after_failure(run)
+        if not (turns or planner).search().solved:
+            self._after_failure()
         while self._keep_improving and not planner.settled:
             turns.search() if turns else planner.search_again()
 
-    def _after_failure(self, run: Run) -> None:
+    def _after_failure(self) -> None:
         problem = self._problem
+        for smooth in () if self._planner.hopeless else first_modes(problem):
+            once = Planner(smooth, self._seed, self._budget.part(), stages=Stages(restarts=False))
+            self._planner.finisher.offer(replay(problem, once.search().inputs))
+        if (run := self._planner.conclude()).solved:
+            return
         # Where equations or predicates jump or lie flat, derivatives tell nothing. PI2 needs none.
         flat = any(node.op in ("floor", "where") for node in nodes(margins(problem.task)))
         if (flat or problem.system.has_kinks) and not self._planner.hopeless:
