@@ -168,11 +168,14 @@ if __name__ == "__main__":
     parser.add_argument("--referee", type=lambda path: Path(path).resolve())
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.count)
+    results = []
     with ProcessPoolExecutor(args.workers) as pool:
-        results = list(pool.map(partial(tried, referee=args.referee), seeds))
-    for seed, (*_, wrong, _) in zip(seeds, results, strict=True):
-        if wrong:
-            print(f"draw {seed}: {wrong}")
+        for seed, result in zip(
+            seeds, pool.map(partial(tried, referee=args.referee), seeds), strict=True
+        ):
+            results.append(result)
+            if result[2] or not result[1]:
+                print(f"draw {seed}: {result[2] or 'not solved'}", flush=True)
     table("system", "draws", "solved", "contradicted", "median, s", "most, s")
     for kind in (*Counter(kind for kind, *_ in results), "all"):
         _, solved, wrong, seconds = zip(*(r for r in results if kind in (r[0], "all")), strict=True)
