@@ -229,3 +229,11 @@ def test_fixed_steps_keep_their_tolerance(name):
     true, units = np.array([case.way(point)[-1] for point in case.points]), case.units[:2]
     np.testing.assert_allclose(states.T / units, true / units, rtol=0, atol=3e-4)
     assert step.substeps == 1 or "linear" not in name
+
+
+@pytest.mark.parametrize("u", [0.1, 0.6, 2])
+def test_a_rough_step_from_rest_survives_a_lag_that_stiffens_on_the_way(u):
+    rate = stlguide.parse("195 * (2 * u - q - q^3) >= 0").left
+    system = stlguide.System(("q",), ("u",), (rate,))
+    (q,) = system.dynamics(1.0, rough=True).step(np.array([0.0, u]), 0.0)
+    assert q + q**3 == pytest.approx(2 * u, rel=1e-3)

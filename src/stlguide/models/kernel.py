@@ -365,7 +365,9 @@ class Integrator:
                 error = INFINITY if self.watched[2, j, lane] < 0 else error
             elif stride > _FINEST_WATCH and high - low > max(self.calm[j], low, -high):
                 error = max(error, 20.0)
-        shortest = max(self.forced[lane], _SHORTEST) if isfinite(error) else _SHORTEST
+        if not isfinite(error):  # a forced step would blow up too, though it may stay finite
+            self.forced[lane] = 0
+        shortest = max(self.forced[lane], _SHORTEST)
         if error <= 1 or (stride <= shortest and isfinite(error)):
             self._record(lane)
             for i in range(self.width):
