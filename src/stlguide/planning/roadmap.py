@@ -173,7 +173,7 @@ class Roadmap:
         shares = np.linspace(0, 1, parts + 1)[:, None, None]
         points = (starts + shares * (ends - starts)) * self._size
         points = points.transpose(2, 0, 1)
-        return (self._tape.stacked(*points[:, :-1], *points[:, 1:]) >= self._level).all(1)
+        return self._tape.stacked(*points[:, :-1], *points[:, 1:]).min(1) >= self._level
 
     def _sight_from(self, point: Point, shut: Shut) -> np.ndarray:
         """The distance to each node, or infinity where it is hidden."""
@@ -223,4 +223,4 @@ class Roadmap:
 
 
 def _all_of(passes: np.ndarray, shut: Shut) -> np.ndarray:
-    return passes[[0, *(door + 1 for door in shut)]].all(0)
+    return np.logical_and.reduce(passes[[0, *(door + 1 for door in shut)]])

@@ -84,7 +84,7 @@ class Start:
         guesses = np.resize(guesses, (batch, *guesses.shape[1:]))
         stages = np.arange(self.grid.steps + 1)
         for guess in guesses[1::2]:
-            changes = 2 ** self.rng.integers(1, 5) if scene.reads_inputs else 1
+            changes = 2 ** int(self.rng.integers(1, 5)) if scene.reads_inputs else 1
             held = scene.random_inputs(changes)
             guess[:, len(scene.problem.start) :] = held[stages * changes // len(stages)]
         return guesses
