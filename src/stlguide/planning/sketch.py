@@ -251,7 +251,7 @@ class Sketcher:
 
 @np.errstate(all="ignore")
 def _effort_along(grid: Grid) -> np.ndarray:
-    """The energy of a move along each coordinate, from rest to rest, as a multiple of the least.
+    """The energy of a move along each coordinate, from rest to rest, over the least of its like.
 
     It comes from the controllability Gramian at the start. Climbing costs a drone far more than
     cruising, so its cheapest order of visits is not the shortest.
@@ -267,7 +267,9 @@ def _effort_along(grid: Grid) -> np.ndarray:
     if not np.isfinite(gramian).all() or np.linalg.cond(gramian) > 1e14:  # as for a car at rest
         return np.ones(len(scene.coordinates))
     energy = np.linalg.inv(gramian).diagonal()[scene.coordinates]
-    return np.minimum(energy / energy.min(), settings.MOST_EFFORT)
+    size = scene.size[scene.coordinates]  # equal for those that probably share a unit
+    least = np.where(size[:, None] == size, energy, np.inf).min(1)
+    return np.minimum(energy / least, settings.MOST_EFFORT)
 
 
 def run_around(mask: np.ndarray, sample: int) -> tuple[int, int]:

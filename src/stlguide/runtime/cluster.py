@@ -89,7 +89,8 @@ def _without_tracebacks() -> Iterator[None]:
     def plain(record: logging.LogRecord) -> bool:
         return not record.exc_info
 
-    loggers = [logging.getLogger(name) for name in ("distributed.client", "tornado.application")]
+    names = [*logging.root.manager.loggerDict]
+    loggers = [logging.getLogger(n) for n in names if n.startswith(("distributed", "tornado"))]
     for logger in loggers:
         logger.addFilter(plain)
     try:
