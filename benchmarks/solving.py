@@ -53,9 +53,9 @@ def excess(name, run):
     return 100 * (ratio - 1) if run.solved else np.inf
 
 
-def judged(text, seed, referee):
+def judged(text, seed, referee, time_limit=None):
     """A run and its seconds. An independent judge, if there is one, must not contradict it."""
-    solution, seconds = timed(stlguide.solve, stlguide.loads(text), seed)
+    solution, seconds = timed(stlguide.solve, stlguide.loads(text), seed, time_limit=time_limit)
     if referee and solution.solved:
         with tempfile.TemporaryDirectory() as folder:
             save(solution, folder)

@@ -1,6 +1,6 @@
 """Is "solved" true of the real system? Stiff, oscillating and badly scaled draws with thin walls.
 
-    python benchmarks/soundness.py [--count 1000] [--first 0] [--referee FILE]
+    python benchmarks/soundness.py [--count 1000] [--first 0] [--time-limit S] [--referee FILE]
 
 Each solved plan is integrated again by SciPy, from equations and regions that are written here a
 second time, in plain Python.
@@ -149,9 +149,9 @@ def contradiction(made, states, inputs):
     return None
 
 
-def tried(seed, referee=None):
+def tried(seed, referee=None, time_limit=None):
     made = draw(seed)
-    run, seconds = judged(made.text, 0, referee)
+    run, seconds = judged(made.text, 0, referee, time_limit)
     return (
         made.kind,
         run.solved,
@@ -164,6 +164,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--time-limit", type=float, help="for each draw")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--referee", type=lambda path: Path(path).resolve())
     args = parser.parse_args()
@@ -171,7 +172,9 @@ if __name__ == "__main__":
     results = []
     with ProcessPoolExecutor(args.workers) as pool:
         for seed, result in zip(
-            seeds, pool.map(partial(tried, referee=args.referee), seeds), strict=True
+            seeds,
+            pool.map(partial(tried, referee=args.referee, time_limit=args.time_limit), seeds),
+            strict=True,
         ):
             results.append(result)
             if result[2] or not result[1]:

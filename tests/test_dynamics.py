@@ -237,3 +237,21 @@ def test_a_rough_step_from_rest_survives_a_lag_that_stiffens_on_the_way(u):
     system = stlguide.System(("q",), ("u",), (rate,))
     (q,) = system.dynamics(1.0, rough=True).step(np.array([0.0, u]), 0.0)
     assert q + q**3 == pytest.approx(2 * u, rel=1e-3)
+
+
+def test_a_state_that_swings_out_and_back_is_accurate_beside_its_net_change():
+    rates = (
+        stlguide.parse(f"{rate} >= 0").left for rate in ("v", "470 * (u - x) - 20 * v - 9 * x^3")
+    )
+    after = (
+        stlguide.System(("x", "v"), ("u",), tuple(rates))
+        .dynamics(1.0)
+        .step(np.array([0, 0, 4.0]), 0)
+    )
+
+    def slopes(_, z):
+        return z[1], 470 * (4 - z[0]) - 20 * z[1] - 9 * z[0] ** 3
+
+    true = solve_ivp(slopes, (0, 1), [0, 0], "DOP853", rtol=1e-13, atol=1e-15)
+    assert abs(true.y[1]).max() > 1e4 * abs(true.y[1, -1])
+    np.testing.assert_allclose(after, true.y[:, -1], rtol=2e-7)

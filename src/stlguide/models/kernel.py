@@ -20,6 +20,7 @@ _INSET = cython.declare(cython.double, 1e-10)
 _SHORTEST = cython.declare(cython.double, 1e-13)  # of a step: no error can shorten it further
 _FINEST_WATCH = cython.declare(cython.double, 0.002)
 _NOISE = cython.declare(cython.double, 1e-8)  # of a rate's terms; its tolerance is their rounding
+_SWING = cython.declare(cython.double, 100)  # times a state's net change; see `_swung`
 _STRUGGLING = cython.declare(cython.int, 500)  # attempts, after which rounding is the likely cause
 
 _TABLEAU = cython.declare(cython.double[:, ::1])
@@ -130,6 +131,7 @@ class Integrator:
     elapsed: cython.double[::1]
     stride: cython.double[::1]
     forced: cython.double[::1]  # `patience`, until the point turns out to be stiff
+    counted: cython.double[::1]  # the share of its movement that an error is measured against
     moved: cython.double[:, ::1]
     # Of one attempt. Lanes are on the last axis.
     start: cython.double[:, ::1]
@@ -167,7 +169,7 @@ class Integrator:
         self.n, self.width = columns.shape[1], field.outputs - len(calm)
         self.m = field.inputs - self.width - 1
         self.point, self.tries = np.empty(LANES, np.longlong), np.empty(LANES, np.intc)
-        self.elapsed, self.stride, self.forced = np.empty((3, LANES))
+        self.elapsed, self.stride, self.forced, self.counted = np.empty((4, LANES))
         self.moved, self.start = np.empty((LANES, self.n)), np.empty((self.width, LANES))
         self.rates = np.empty((_STAGES, self.width, LANES))
         self.watched = np.empty((3, len(calm), LANES))  # the least, the most and the last
@@ -187,7 +189,7 @@ class Integrator:
         Then the spans and control points of at most `room` pieces, and how many there are in all.
         """
         values = np.empty((len(points), self.width))
-        values[:, : self.n], values[:, self.n :] = points[:, : self.n], first
+        values[:, self.n :] = first
         spans, controls = np.empty((room, 3)), np.empty((room, 5, self.n))
         self.points, self.times, self.values = points, times, values
         self.spans, self.controls, self.pieces, self.operations = spans, controls, 0, 0
@@ -202,10 +204,7 @@ class Integrator:
         lanes: cython.int = 0
         while lanes or waiting < self.points.shape[0]:
             while lanes < LANES and waiting < self.points.shape[0]:
-                self.point[lanes], self.tries[lanes] = waiting, 0
-                self.elapsed[lanes], self.stride[lanes], self.forced[lanes] = 0, 1, self.patience
-                for i in range(self.n):
-                    self.moved[lanes, i] = 0
+                self._begin(lanes, waiting, 1)
                 lanes, waiting = lanes + 1, waiting + 1
             self._explicit(lanes)
             for lane in range(lanes - 1, -1, -1):
@@ -217,13 +216,38 @@ class Integrator:
                     while self.elapsed[lane] < 1 and self._is_stiff(lane):
                         self.forced[lane] = 0
                         self._implicit(lane)
-                if self.elapsed[lane] >= 1:
+                if self.elapsed[lane] >= 1 and self._swung(lane):
+                    self._begin(lane, self.point[lane], 1 / _SWING)
+                elif self.elapsed[lane] >= 1:
                     lanes -= 1
                     self.point[lane], self.tries[lane] = self.point[lanes], self.tries[lanes]
                     self.elapsed[lane], self.stride[lane] = self.elapsed[lanes], self.stride[lanes]
-                    self.forced[lane] = self.forced[lanes]
+                    self.forced[lane], self.counted[lane] = self.forced[lanes], self.counted[lanes]
                     for i in range(self.n):
                         self.moved[lane, i] = self.moved[lanes, i]
+
+    @cython.cfunc
+    @cython.nogil
+    def _begin(
+        self, lane: cython.int, point: cython.Py_ssize_t, counted: cython.double
+    ) -> cython.void:
+        self.point[lane], self.tries[lane], self.counted[lane] = point, 0, counted
+        self.elapsed[lane], self.stride[lane], self.forced[lane] = 0, 1, self.patience
+        for i in range(self.n):
+            self.moved[lane, i], self.values[point, i] = 0, self.points[point, i]
+
+    @cython.cfunc
+    @cython.nogil
+    def _swung(self, lane: cython.int) -> cython.bint:
+        """Whether a state went far and came back. Its range at the samples may then be tiny, so an
+        accurate step that gives only the next states is taken again, more closely."""
+        point = self.point[lane]
+        if self.patience or self.counted[lane] < 1 or self.width > self.n or self.spans.shape[0]:
+            return False
+        for i in range(self.n):
+            if self.moved[lane, i] > _SWING * fabs(self.values[point, i] - self.points[point, i]):
+                return True
+        return False
 
     @cython.cfunc
     @cython.nogil
@@ -321,7 +345,7 @@ class Integrator:
         for i in range(self.n):
             now, origin = self.values[point, i], self.points[point, i]
             reach = max(self.moved[lane, i], fabs(now + self.step[i] - origin))
-            self.size[i] = reach + 1e-6 * fabs(now)
+            self.size[i] = self.counted[lane] * reach + 1e-6 * fabs(now)
             largest = max(largest, self.size[i])
             smallest = min(smallest, self.size[i]) if reach else smallest
         shared = 1e-6 * largest
