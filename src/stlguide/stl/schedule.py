@@ -107,39 +107,44 @@ class Reading:
         margins = np.minimum(self.margins[..., :-1], self.margins[..., 1:])
         margins[held] = self.margins[held, :, :-1]
         required = np.zeros(margins.shape, bool)
-
-        def over_step(node: Node) -> np.ndarray:
-            if node.kind == "predicate":
-                return margins[node.index]
-            if node.kind in ("and", "or"):
-                pick = np.minimum if node.kind == "and" else np.maximum
-                return reduce(pick, map(over_step, node.children))
-            values, due = self.signals[node], demands[node]
-            return np.where(
-                due[:, :-1] | due[:, 1:], np.inf, np.maximum(values[:, :-1], values[:, 1:])
-            )
-
-        def carry(node: Node, steps: np.ndarray) -> None:
-            if node.kind == "predicate":
-                required[node.index] |= steps
-            elif node.kind == "or":
-                best = np.argmax([over_step(child) for child in node.children], axis=0)
-                for place, child in enumerate(node.children):
-                    carry(child, steps & (best == place))
-            elif node.kind == "and":
-                for child in node.children:
-                    carry(child, steps)
-            elif (steps := steps & ~(demands[node][:, :-1] | demands[node][:, 1:])).any():
-                values = self.signals[node]
-                later, more = values[:, 1:] > values[:, :-1], np.zeros_like(demands[node])
-                more[:, :-1] = steps & ~later
-                more[:, 1:] |= steps & later
-                for below, demand in self._demands_below(node, more, enough).items():
-                    demands[below] = demands[below] | demand
-
-        for node in kept:
-            carry(node, demands[node][:, :-1] & demands[node][:, 1:])
+        for top in kept:
+            waiting = [(top, demands[top][:, :-1] & demands[top][:, 1:])]
+            while waiting:
+                node, steps = waiting.pop()
+                if node.kind == "predicate":
+                    required[node.index] |= steps
+                elif node.kind == "or":
+                    values = [self._over_step(child, margins, demands) for child in node.children]
+                    best = np.argmax(values, axis=0)
+                    waiting += [(c, steps & (best == i)) for i, c in enumerate(node.children)][::-1]
+                elif node.kind == "and":
+                    waiting += [(child, steps) for child in node.children[::-1]]
+                else:
+                    self._demand_an_end(node, steps, demands, enough)
         return required
+
+    def _over_step(
+        self, node: Node, margins: np.ndarray, demands: dict[Node, np.ndarray]
+    ) -> np.ndarray:
+        if node.kind == "predicate":
+            return margins[node.index]
+        if node.kind in ("and", "or"):
+            pick = np.minimum if node.kind == "and" else np.maximum
+            return reduce(pick, (self._over_step(c, margins, demands) for c in node.children))
+        values, due = self.signals[node], demands[node]
+        return np.where(due[:, :-1] | due[:, 1:], np.inf, np.maximum(values[:, :-1], values[:, 1:]))
+
+    def _demand_an_end(
+        self, node: Node, steps: np.ndarray, demands: dict[Node, np.ndarray], enough: float
+    ) -> None:
+        """The better end of each of the `steps` that has neither yet."""
+        values, due = self.signals[node], demands[node]
+        if (steps := steps & ~(due[:, :-1] | due[:, 1:])).any():
+            later, more = values[:, 1:] > values[:, :-1], np.zeros_like(due)
+            more[:, :-1] = steps & ~later
+            more[:, 1:] |= steps & later
+            for below, demand in self._demands_below(node, more, enough).items():
+                demands[below] = demands[below] | demand
 
     def weakest(self) -> tuple[int, int] | None:
         """The predicate and sample that decide the first trajectory, or None if no sample does."""
