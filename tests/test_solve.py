@@ -1,19 +1,16 @@
 """The default method, on problems whose optimum is known from elsewhere or by hand."""
 
-import json
 import math
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES
+from conftest import BEST, EXAMPLES
 
 import stlguide
 from stlguide.evaluate.judge import replay
 
-BEST = json.loads((Path(__file__).parents[1] / "benchmarks" / "best.json").read_text())
 ENERGY = "ux^2 + uy^2"
 
 

@@ -231,7 +231,8 @@ class Grid:
 
 
 def trajectory_of(states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    return np.c_[states, np.r_[inputs, inputs[-1:]]]
+    held = np.concatenate([inputs, inputs[..., -1:, :]], -2)
+    return np.concatenate([states, held], -1)
 
 
 def sample_at(trajectory: np.ndarray, stages: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from stlguide.evaluate.rollout import rollout
 from stlguide.planning import settings
 from stlguide.planning.descent import Descent
-from stlguide.planning.grid import Grid, Plan
+from stlguide.planning.grid import Grid, Plan, trajectory_of
 from stlguide.planning.moves import Neighbours
 from stlguide.planning.scene import Scene
 from stlguide.planning.sketch import Sketcher
@@ -101,7 +101,7 @@ class Start:
             grid.steps,
             len(rest),
         )
-        runs = np.concatenate([states, np.concatenate([applied, applied[:, -1:]], 1)], 2)
+        runs = trajectory_of(states, applied)
         runs = runs[np.isfinite(runs).all((1, 2))]
         return runs[np.argsort(grid.assess(runs)[0])[: settings.BEST_SHOTS]] if len(runs) else runs
 
