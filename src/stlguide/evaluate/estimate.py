@@ -75,7 +75,7 @@ def estimate_success(
     seed: int = 0,
     backend: str = "numpy",
 ) -> Estimate:
-    """Run `policy` on the model under `problem.uncertainty`. `backend="jax"` can use a GPU."""
+    """How probably `policy` succeeds under `problem.uncertainty`. `backend="jax"` can use a GPU."""
     check_controller(problem, policy)
     runs = as_count("runs", runs, MOST_RUNS)
     return estimate(problem.augmented, policy, runs, as_seed(seed), backend)

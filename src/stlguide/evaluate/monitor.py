@@ -32,8 +32,9 @@ class Status:
 
 
 class Monitor:
-    """Follows one trace. Samples carry their time, or are `dt` apart; a problem has its own `dt`.
+    """The verdict on a trace while it grows, one sample at a time.
 
+    Samples carry their time, or are `dt` apart; a problem has its own `dt`.
     Memory stays bounded unless an operator with no upper bound lies inside another such operator.
     """
 

@@ -16,42 +16,52 @@ def signals(names: str) -> tuple[Expr, ...]:
 
 
 def sqrt(x: Each | float) -> Each:
+    """The square root."""
     return _call("sqrt", x=x)
 
 
 def exp(x: Each | float) -> Each:
+    """The exponential."""
     return _call("exp", x=x)
 
 
 def log(x: Each | float) -> Each:
+    """The natural logarithm."""
     return _call("log", x=x)
 
 
 def sin(x: Each | float) -> Each:
+    """The sine of an angle in radians."""
     return _call("sin", x=x)
 
 
 def cos(x: Each | float) -> Each:
+    """The cosine of an angle in radians."""
     return _call("cos", x=x)
 
 
 def tan(x: Each | float) -> Each:
+    """The tangent of an angle in radians."""
     return _call("tan", x=x)
 
 
 def tanh(x: Each | float) -> Each:
+    """The hyperbolic tangent."""
     return _call("tanh", x=x)
 
 
 def atan2(y: Each | float, x: Each | Operand) -> Each:
+    """The angle of the point (`x`, `y`), in radians."""
     return _call("atan2", y=y, x=x)
 
 
 def minimum(first: Operand | Array, *others: Operand | Array) -> Any:
+    """The least of these values, entry by entry, or of one array."""
     return _call("min", first, *others)
 
 
 def maximum(first: Operand | Array, *others: Operand | Array) -> Any:
+    """The largest of these values, entry by entry, or of one array."""
     return _call("max", first, *others)
 
 

@@ -13,7 +13,7 @@ from stlguide.runtime.errors import InputError
 
 
 def export(controller: Controller, path: str | PathLike[str]) -> Path:
-    """Write C99 to `path`, such as "controller.c", and its header beside it, which is returned.
+    """Write a controller as C99 to `path`, and its header beside it, which is returned.
 
     The C names begin with the file's, so one program can hold several controllers.
     """

@@ -54,8 +54,9 @@ def check_folder(folder: Path) -> None:
 
 
 def save(solution: Solution, folder: str | PathLike[str], *, drawings: bool = True) -> Path | None:
-    """Write `FILES`, solved or not. Whenever a summary is there, the other files belong to it.
+    """Write the files of `stlguide solve`, solved or not.
 
+    Whenever a summary is there, the other files belong to it.
     Earlier results are replaced once the new ones are all on the disk. If only the earlier ones
     are solved, they go to a subfolder, which is returned.
     """

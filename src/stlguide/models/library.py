@@ -52,7 +52,7 @@ def unicycle(
 
 
 def mujoco_system(model: Any, *, keyframe: str | None = None, limits: Limits = ()) -> System:
-    """`model` is an MJCF or URDF file, or an `MjModel`. Its ranges are limits.
+    """The system of an MJCF or URDF file, or of an `MjModel`. Its ranges are limits.
 
     States qpos, qvel, act; inputs ctrl. A problem's start may leave out states, which are then as
     in the model or in its `keyframe`.

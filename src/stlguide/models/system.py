@@ -28,10 +28,11 @@ _STABLE = 2.0  # time constants in a Runge-Kutta step; beyond 2.78 a lag would g
 
 @dataclass(frozen=True)
 class System:
-    """`equations` give dx/dt if `continuous`, else the state at the next step.
+    """Named states and inputs, with their equations and limits.
 
-    With a `simulator` there are none, and formulas may read its outputs as well. The inputs
-    named in `integers` take whole numbers only.
+    `equations` give dx/dt if `continuous`, else the state at the next step. With a `simulator`
+    there are none, and formulas may read its outputs as well. The inputs named in `integers` take
+    whole numbers only.
     """
 
     states: tuple[str, ...]

@@ -17,8 +17,9 @@ from stlguide.stl.vocabulary import as_expression, as_formula
 
 @dataclass(frozen=True)
 class Cost:
-    """dt * sum(running, k = 0..N-1) + final(N) + sum(weight * time of arrival).
+    """What a plan minimises.
 
+    It is dt * sum(running, k = 0..N-1) + final(N) + sum(weight * time of arrival).
     The time of arrival at a predicate is that of the first sample at which it has the problem's
     `min_robustness`, or the horizon if there is none.
     """

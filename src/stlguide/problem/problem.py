@@ -36,7 +36,7 @@ __all__ = ["Cost", "Parameter", "Problem", "Uncertainty", "UserFunnel"]
 
 @dataclass(frozen=True, init=False)
 class Problem:
-    """With no `cost`, robustness is maximised.
+    """A system, its start and a task. With no `cost`, robustness is maximised.
 
     Every part may be given as in a problem file: `task`, `cost` and `definitions` as text, and
     `start`, `cost`, `funnels`, `uncertainty` and `feedback` as dictionaries.

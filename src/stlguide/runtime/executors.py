@@ -70,7 +70,10 @@ def _end_with_parent(lifeline: Any) -> None:
 def open_executor(
     workers: int = 1, scheduler: str | None = None
 ) -> AbstractContextManager[Executor | None]:
-    """The Dask cluster at `scheduler`, or `workers` local processes. One worker is this process."""
+    """An executor on `workers` local processes, or on the Dask cluster at `scheduler`.
+
+    One worker is this process.
+    """
     whole = isinstance(workers, Integral) and not isinstance(workers, bool)
     if not (whole and 1 <= workers <= MOST_WORKERS):
         raise InputError(

@@ -42,8 +42,9 @@ class NoPlanWarning(RuntimeWarning):
 
 
 class MPC:
-    """`u = mpc.step(x, t)` plans to the end of the horizon, and what the past has met counts.
+    """A model predictive controller, which plans again at every step.
 
+    `u = mpc.step(x, t)` plans to the end of the horizon, and what the past has met counts.
     If `sliding`, the horizon moves on with time, and the task begins anew at every sample. A step
     has `time_limit` seconds, by default the problem's `dt`. Plans aim for `margin` more than the
     task and the limits on states require. The first plan is made here, with no limit on time.

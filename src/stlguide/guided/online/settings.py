@@ -10,6 +10,8 @@ from stlguide.runtime.errors import InputError
 
 @dataclass(frozen=True)
 class Settings:
+    """How guided PI2 samples and updates, for `solve(settings=...)`."""
+
     samples: int | None = None  # rollouts in a batch; by default it suits the budget
     noise: Noise = "knots"
     spread: float = 0.3  # of the first noise, as a share of the inputs that the guide needs

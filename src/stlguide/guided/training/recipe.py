@@ -19,6 +19,8 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Recipe:
+    """How a guide is trained, for `train(recipe=...)`."""
+
     design: Design = "scene"
     routes: int = 3  # that the network can be asked for
     examples: int = 1024  # problems for PI2 to solve

@@ -18,7 +18,7 @@ from stlguide.synthesis.plants.trials import Misfit, TrialEnded
 
 
 class GymnasiumPlant:
-    """Drives `env` through `reset` and `step` alone.
+    """A Gymnasium environment as a plant. It is driven through `reset` and `step` alone.
 
     `observe` turns an observation into the problem's states. Those at the positions `angles` are
     unwrapped, so they do not jump by a turn. Every run begins with `env.reset(seed=, options=)`,

@@ -15,7 +15,10 @@ from stlguide.synthesis.plants.adapters.conventions import substeps, with_limits
 
 
 class ModelPlant:
-    """The dynamics, limits, noise and uncertain parameters of `real`; not its task or start."""
+    """Another problem as a plant.
+
+    It has the dynamics, limits, noise and uncertain parameters of `real`; not its task or start.
+    """
 
     def __init__(self, real: Problem) -> None:
         check_problem(real)

@@ -22,7 +22,7 @@ _WARNINGS = {
 
 
 class MujocoPlant:
-    """`model` is an `MjModel` or its MJCF or URDF file. The state is qpos, qvel, then act."""
+    """An `MjModel`, or its MJCF or URDF file, as a plant. The state is qpos, qvel, then act."""
 
     random = False
 
