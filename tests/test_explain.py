@@ -17,7 +17,10 @@ PLACES = {"rock": "abs(x - 2) <= 0.5", "goal": "x >= 4", "safe": "G !rock"}
         ("F[0,5] goal", "goal: missed by 2.47 at t = 4.2"),
         ("F goal", "goal: met by 1 at t = 6"),
         ("!F[0,2] rock", "rock: avoided by 0.5 at t = 2"),
-        ("G (x > 1.5 -> x > 2)", "x > 1.5: holds by 0.03 at t = 4.2"),
+        ("G (x > 1.5 -> x > 2)", "x > 2: fails by 0.47 at t = 4.2, while x > 1.5 (sample 2"),
+        ("G (x == 1 -> G[0,4] x < 2)", "x < 2: fails by 3 at t = 6, after x == 1 at t = 2"),
+        ("G !(x > 4)", "x > 4: wrongly true by 1 at t = 6"),
+        ("G !(x > 6)", "x > 6: avoided by 1 at t = 6"),
         ("x <= 1 U goal", "x <= 1: fails by 0.53 at t = 4.2|goal: missed by 2.47 at t = 4.2"),
         ("G (x >= 0) & G (x != 1)", "x != 1: fails by 0 at t = 2"),
         ("G (goal -> F[0,3] rock)", "the window from t = 6 runs to t = 9, but the trace ends at 6"),
@@ -47,10 +50,11 @@ def test_the_deciding_predicate_has_the_tasks_robustness(even, long_window, monk
             assert explanation.predicate is None
             assert "window" in explanation.reason
         else:
-            last = [part for part in explanation.parts if part.deciding][-1]
+            ends = [p for p in explanation.parts if p.deciding and not p.formula.children]
             decided = found.robustness if found.satisfied else found.robustness_upper
-            assert explanation.predicate is last.formula
-            assert abs(last.lower) == abs(decided), str(formula)
+            assert explanation.predicate is ends[-1].formula
+            assert abs(ends[0].lower) == abs(decided), str(formula)
+            assert found.satisfied or "holds" not in explanation.reason
 
 
 def test_a_batch_is_explained_one_trace_at_a_time():

@@ -69,11 +69,13 @@ def over_time(formula: Formula, signals: Mapping[str, np.ndarray], times: Any) -
         stack += [(child, depth + 1) for child in reversed(_shown_children(node))]
 
 
-def explain(formula: Formula, signals: Mapping[str, np.ndarray], times: Any) -> Explanation:
-    """The reason for the verdict on one trace. `times` are the stamps, or a `Timeline`."""
+def explain(
+    formula: Formula, signals: Mapping[str, np.ndarray], times: Any, sample: int = 0
+) -> Explanation:
+    """The reason for the verdict at `sample`. `times` are the stamps, or a `Timeline`."""
     timeline = as_timeline(times)
     with np.errstate(all="ignore"):
-        return _Explainer(signals, timeline).explain(formula)
+        return _Explainer(signals, timeline).explain(formula, sample)
 
 
 def _shown_children(node: Formula) -> tuple[Formula, ...]:
@@ -131,11 +133,13 @@ class _Explainer:
         self.semantics = Decisive(signals, timeline)
         self.parts: list[Part] = []
         self.wanted = True  # whether the task asks the deciding part to hold, or to fail
+        self.premise: Part | None = None  # of a broken implication, if it sets the robustness
 
-    def explain(self, formula: Formula) -> Explanation:
-        lower, upper = self.at(formula, 0)
+    def explain(self, formula: Formula, sample: int) -> Explanation:
+        lower, upper = self.at(formula, sample)
         # Where the verdict is open, neither bound need point to the cause.
-        self.visit(formula, 0, 0, _LOWER if lower > 0 else _UPPER if upper < 0 else _TRUTH, True)
+        follow = _LOWER if lower > 0 else _UPPER if upper < 0 else _TRUTH
+        self.visit(formula, 0, sample, follow, True)
         last = next(part for part in reversed(self.parts) if part.deciding)
         if _shown_children(last.formula):
             reason, predicate, read = self.about_window(last), None, []
@@ -143,7 +147,13 @@ class _Explainer:
             reason, predicate = self.about_predicate(last), last.formula
             culprit = self.culprit(last)
             reason += f", in {brief(culprit)}" * (culprit is not predicate)
-            read = [name for name in names(*tree.margins(culprit)) if name != TIME]
+            shown = [culprit]
+            if premise := self.premise:
+                now = premise.sample == last.sample
+                reason += f", {'while' if now else 'after'} {brief(premise.formula)}"
+                reason += f" at t = {premise.time:.12g}" * (not now)
+                shown += [premise.formula] * now
+            read = [name for name in names(*tree.margins(*shown)) if name != TIME]
         values = {name: float(self.signals[name][last.sample]) for name in read}
         return Explanation(reason, predicate, last.sample, last.time, values, tuple(self.parts))
 
@@ -175,8 +185,13 @@ class _Explainer:
             seen = _UPPER if isinstance(node, tree.Always) else _LOWER
             choice, deciding = self.choose(node, sample, seen), False
         chosen, when = choice or (-1, sample)
+        # A premise can set the robustness of a broken implication, but the fault is what follows.
+        broken = isinstance(node, tree.Implies) and self.wanted and follow == _UPPER
+        broken, first = broken and deciding and chosen == 0, len(self.parts)
         for place, child in enumerate(children):
             flips, decides = _flips(node, place), deciding and place == chosen
+            if broken and place:
+                decides, self.wanted, self.premise = True, True, self.parts[first]
             self.wanted ^= flips and decides
             side = 1 - follow if flips and follow != _TRUTH else follow
             self.visit(child, depth + 1, when, side, decides)
@@ -213,16 +228,15 @@ class _Explainer:
     def about_predicate(self, part: Part) -> str:
         lower, upper = self.at(part.formula, part.sample)
         holds, amount = lower > 0, abs(part.lower if lower > 0 else part.upper)
+        by = f" by {amount:.4g}" * (amount < np.inf)  # a Boolean has no amount
         if not holds and upper > 0:
             words = "has no value"
         elif isinstance(part.formula, tree.Constant):
             words = "decides"
-        elif not isinstance(part.formula, tree.Named):
-            words = f"{'holds' if holds else 'fails'} by {amount:.4g}"
-        elif self.wanted:
-            words = f"{'met' if holds else 'missed'} by {amount:.4g}"
+        elif isinstance(part.formula, tree.Named):
+            words = (("avoided", "entered"), ("missed", "met"))[self.wanted][holds] + by
         else:
-            words = f"{'entered' if holds else 'avoided'} by {amount:.4g}"
+            words = (("avoided", "wrongly true"), ("fails", "holds"))[self.wanted][holds] + by
         return f"{brief(part.formula)}: {words} at t = {part.time:.12g}"
 
     def about_window(self, part: Part) -> str:
