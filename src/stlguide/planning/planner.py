@@ -67,13 +67,15 @@ class Planner:
     @np.errstate(all="ignore")
     def improve(self, runs: list[Run]) -> Run:
         """Search the schedules near these runs."""
-        explorer, start = self.finisher.explorer, Start(chords=self.finisher.chords)
+        explorer = self.finisher.explorer
+        start = Start(chords=self.finisher.chords, target=self._target(0))
         grid = explorer.grid_of(start)
         known = (trajectory_of(self.problem.observed(run.states), run.inputs) for run in runs)
         guesses = np.array([grid.resample(each, self.problem.times) for each in known])
         grid.expect_cost(min(run.cost for run in runs))
-        *_, plans = explorer.descent(grid, guesses, start, self._rng, self.budget)
-        self._finish(grid, plans)
+        aimed = explorer.aimed(grid, start)
+        self._finish(grid, explorer.descend(aimed, grid, guesses, start, self._rng, self.budget))
+        self._unfinished = None
         return self.conclude()
 
     def agreeing(self, within: float = settings.NEAR_BEST) -> int:

@@ -117,6 +117,7 @@ AGENT_MOVES = 0.25  # the share of a descent that one agent gets, since the team
 WORK_A_NEIGHBOUR = 1.0  # of setting up one agent's problem, for each signal of the others
 # Of the robustness still to be had, what the rounds of a wave aim for. The first tries for all.
 FIRST_AMBITION, AMBITIONS = 0.999, (0.2, 0.45, 0.7, 0.1)
+MODEST = (0.4, 0.06)  # the same, calm and hasty, where a joint search does the rest
 SHUFFLE = 0.3  # the spread of the logarithms of the lengths by which later rounds are ordered
 AGENTS_A_FAILURE = 20  # the joint polish mends about one plan in so many
 # Steps times the cube of the signals, up to which a team is mended, polished once, or searched.

@@ -86,32 +86,50 @@ class Explorer:
 
     @np.errstate(all="ignore")
     def __call__(self, start: Start, budget: Budget) -> Found:
-        grid = sketched = self.grid_of(start)
-        rng = self.scene.rng(0, start.number)
-        if start.target is not None:
-            wider = replace(grid.problem, min_robustness=start.target)
-            sketched = Grid(Scene(wider, self.seed + start.number), grid.steps, grid.times[1])
+        grid, rng = self.grid_of(start), self.scene.rng(0, start.number)
+        sketched = self.aimed(grid, start)
         sketcher = self._sketcher(sketched)
         persistence = start.refinement + (start.target is not None and start.number > 0)
         sketches = sketcher(rng, budget, persistence * self.stages.sketches)
         guesses = _guesses(grid, start, sketches, sketcher, rng)
-        if sketched is not grid:
-            for plans in self.descent(sketched, guesses, replace(start, known=()), rng, budget):
-                self.on_plan(grid, plans[0])
-            if not plans[0].violation and grid.scene.at_upper_bound(plans[0].robustness):
-                return Found(plans[:1], grid.cost_size, False)
-            guesses = np.array([plan.trajectory for plan in plans[: settings.SKETCHES_A_VISIT]])
         one_visit = sketches.visits <= 1
         rival = settings.HOPELESS_ROUTE if one_visit else np.inf
-        for plans in self.descent(grid, guesses, start, rng, budget, rival):
-            self.on_plan(grid, plans[0])
+        plans = self.descend(sketched, grid, guesses, start, rng, budget, rival)
 
         convex = grid.dynamics.linear and grid.problem.cost is not None and not grid.scene.moves
         few_moves = budget.rollouts - len(guesses) < settings.PATIENCE
         plain = convex and one_visit and few_moves and sketcher.obstacles < settings.FEW_OBSTACLES
         return Found(plans[: settings.MOST_ROUTES], grid.cost_size, plain)
 
-    def descent(
+    def aimed(self, grid: Grid, start: Start) -> Grid:
+        """The grid on which the start's target is the margin."""
+        if start.target is None:
+            return grid
+        wider = replace(grid.problem, min_robustness=start.target)
+        return Grid(Scene(wider, self.seed + start.number), grid.steps, grid.times[1])
+
+    def descend(
+        self,
+        aimed: Grid,
+        grid: Grid,
+        guesses: np.ndarray,
+        start: Start,
+        rng: np.random.Generator,
+        budget: Budget,
+        rival: float = np.inf,
+    ) -> list[Plan]:
+        """The best plan of each route on `grid`, after a descent towards the target on `aimed`."""
+        if aimed is not grid:
+            for plans in self._descent(aimed, guesses, replace(start, known=()), rng, budget):
+                self.on_plan(grid, plans[0])
+            if not plans[0].violation and grid.scene.at_upper_bound(plans[0].robustness):
+                return plans[:1]
+            guesses = np.array([plan.trajectory for plan in plans[: settings.SKETCHES_A_VISIT]])
+        for plans in self._descent(grid, guesses, start, rng, budget, rival):
+            self.on_plan(grid, plans[0])
+        return plans
+
+    def _descent(
         self,
         grid: Grid,
         guesses: np.ndarray,

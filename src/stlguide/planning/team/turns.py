@@ -58,21 +58,25 @@ class Team:
     def size(self) -> int:
         return self.problem.steps * len(self.problem.system.signals) ** 3
 
+    @property
+    def widens(self) -> bool:
+        """Whether robustness is left to a joint search, so that a round need only find an order."""
+        return self.problem.cost is None and self.size <= settings.LARGEST_POLISHED
+
     def __call__(self, round_: Round, budget: Budget) -> Played:
         problem, known, failed = self.problem, dict[str, Expr](), list[int]()
         aim = replace(problem, task=round_.task, min_robustness=round_.margin, funnels=())
         inputs = np.tile(problem.system.saturation.middle, (problem.steps, 1))
+        mendable = 1 + self.widens + len(self.agents) // settings.AGENTS_A_FAILURE
         for index in round_.order:
             part = part_of(aim, self.agents[index], known, round_.haste)
             run = _alone(
                 part, round_.seed + index, budget, thrifty=round_.haste or bool(problem.cost)
             )
             budget.add(settings.WORK_A_NEIGHBOUR * len(known))
-            failed += [index] * (not run.solved)
-            if (
-                len(failed) > 1 + len(self.agents) // settings.AGENTS_A_FAILURE
-                or run.cost == np.inf
-            ):
+            enough = self.widens and run.robustness >= problem.min_robustness
+            failed += [index] * (not (run.solved or enough))
+            if len(failed) > mendable or run.cost == np.inf:
                 return Played(None, failed)
             known |= known_of(part, run.states, run.inputs)
             inputs[:, [problem.system.inputs.index(name) for name in part.system.inputs]] = (
@@ -82,10 +86,14 @@ class Team:
 
     def _together(self, run: Run, seed: int, budget: Budget) -> Run:
         self.on_run(run)
-        if self.size > (settings.LARGEST_SEARCHED if run.solved else settings.LARGEST_MENDED):
+        small = self.widens or self.size <= settings.LARGEST_SEARCHED
+        if not small and (run.solved or self.size > settings.LARGEST_MENDED):
             return run
-        shifts = self.size <= settings.LARGEST_SEARCHED
-        polished = Planner(self.problem, seed, budget).refine(run.states, run.inputs, shifts=shifts)
+        planner = Planner(self.problem, seed, budget)
+        polished = planner.refine(run.states, run.inputs, shifts=small)
+        if self.widens and polished.solved and not planner.settled:
+            self.on_run(polished)
+            polished = planner.improve([polished])
         return min(run, polished, key=lambda run: rank(self.problem, run))
 
 
@@ -127,7 +135,7 @@ class Turns:
     def search_again(self) -> Run:
         """The best run after some more rounds."""
         runs, planner = self._play(), self._planner
-        if planner.settled:
+        if planner.settled or (runs and self._team.widens):
             return planner.conclude()
         if self._team.size <= settings.LARGEST_SEARCHED:
             return planner.improve(runs) if runs else planner.search()
@@ -171,11 +179,14 @@ class Turns:
             if self._haste is not None or place % 2 == 0:
                 sharing: Sharing = next(self._sharings)
             haste = bool(place % 2) if self._haste is None else self._haste
-            if not self._planner.objectives and self._missed[False] > self._reached:
+            opening = not (self._planner.objectives or self._team.widens)
+            if opening and self._missed[False] > self._reached:
                 haste = False  # the first two differ in ambition instead
             room = max(self._missed[haste] - self._reached, 0)
-            first = not (place or self._planner.objectives)
-            ambition = settings.FIRST_AMBITION if first else settings.AMBITIONS[place % 4]
+            ambition = (
+                settings.MODEST[haste] if self._team.widens else settings.AMBITIONS[place % 4]
+            )
+            ambition = settings.FIRST_AMBITION if opening and not place else ambition
             margin = self._reached + ambition * room
             spread = settings.SHUFFLE * bool(self._planner.objectives)
             lengths = self._rng.lognormal(0, spread, len(sharing.lengths)) * sharing.lengths
@@ -195,6 +206,6 @@ class Turns:
             else:
                 missed[round_.haste] = min(missed[round_.haste], round_.margin)
         self._blocked, self._haste = [] if met else played[-1].failed, min(met)[1] if met else None
-        for _, haste, robustness in () if planner.problem.cost else met:
+        for _, haste, robustness in () if planner.problem.cost or self._team.widens else met:
             self._reached = max(self._reached, robustness)
             missed[haste] = max(missed[haste], min(1.3 * self._reached, planner.scene.upper_bound))
