@@ -42,7 +42,8 @@ _TABLEAU = np.array([  # the denominators are floats, as C would divide whole nu
 
 def _radau() -> np.ndarray:
     """Four rows from rates to increments, four from those to control points, then the nodes."""
-    nodes = (np.sort((Legendre.basis(4) - Legendre.basis(3)).roots()) + 1) / 2
+    roots = (Legendre.basis(4) - Legendre.basis(3)).roots().real  # complex-typed in newer NumPy
+    nodes = (np.sort(roots) + 1) / 2
     nodes[3], powers = 1.0, np.arange(1, 5)
     integral = nodes[:, None] ** powers / powers @ np.linalg.inv(nodes[:, None] ** (powers - 1))
     bernstein = np.array([4, 6, 4, 1]) * nodes[:, None] ** powers
