@@ -95,9 +95,12 @@ def _rounding_range(tape: Tape, points: np.ndarray, rounding: Rounding) -> tuple
         )
         return np.where(random.random(size) < 0.5, limited, value)
 
-    def with_error(exact: Callable[..., Any]) -> Callable[..., Any]:
+    def with_error(name: str, exact: Callable[..., Any]) -> Callable[..., Any]:
         def operation(*operands: Any) -> np.ndarray:
             value = exact(*operands)
+            if name in ("+", "-"):  # what nearly cancels may cancel, and so make an equality true
+                tied = abs(value) < _ULPS * rounding.error * abs(operands[0])
+                value = np.where(tied & (random.random(size) < 0.5), 0, value)
             whole = (value % 1 == 0) & (operands[0] % 1 == 0) & (operands[-1] % 1 == 0)
             return np.where(
                 whole & (abs(value) * rounding.precision.eps < 1), value, rounded(value)
@@ -105,7 +108,7 @@ def _rounding_range(tape: Tape, points: np.ndarray, rounding: Rounding) -> tuple
 
         return operation
 
-    operations = {name: f if name in _EXACT else with_error(f) for name, f in NUMPY.items()}
+    operations = {name: f if name in _EXACT else with_error(name, f) for name, f in NUMPY.items()}
     arguments = [rounded(column) for column in np.repeat(points, _DRAWS, 0).T]
     draws = _stacked(tape.run(operations, arguments), size).reshape(-1, len(points), _DRAWS)
     low, high, finite = draws.min(-1), draws.max(-1), np.isfinite(draws)

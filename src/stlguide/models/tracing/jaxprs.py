@@ -93,6 +93,9 @@ class Interpreter:
         name = equation.primitive.name
         if name in _CALLS:
             return self._call(equation, arrays)
+        if name == "call_hi_primitive":  # as searchsorted is in newer JAX; it expands to plain ones
+            expand = partial(equation.primitive.to_lojax, **equation.params)
+            return self.run(jax.make_jaxpr(expand)(*_operands(equation)), arrays)
         dtype: Any = equation.outvars[0].aval.dtype if equation.outvars else np.dtype(float)
         kind = _kind(dtype)
         if kind not in "fiub" or (name in ("and", "or", "xor", "not") and kind != "b"):
@@ -229,12 +232,15 @@ class Interpreter:
         return along(primitives.total, elementwise(times, left, right), [0])
 
 
+def _operands(equation: Any) -> list[jax.ShapeDtypeStruct]:
+    types = (atom.aval for atom in equation.invars)
+    return [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types]
+
+
 def _is_call_of(function: Callable[..., Any], equation: Any) -> bool:
     """Whether the program is that of `function` with its default options. A name proves nothing."""
-    types = (atom.aval for atom in equation.invars)
-    operands = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types]
     try:
-        call = jax.make_jaxpr(function)(*operands).eqns[-1]
+        call = jax.make_jaxpr(function)(*_operands(equation)).eqns[-1]
     except (TypeError, ValueError):
         return False
     return str(call.params.get("jaxpr")) == str(equation.params["jaxpr"])
