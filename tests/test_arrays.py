@@ -12,7 +12,7 @@ from stlguide.expr.tape import Tape
 from stlguide.expr.tree import names
 from stlguide.report.record import record_of
 from stlguide.report.scene import planes_of
-from stlguide.stl.vocabulary import as_numeric, scope_of
+from stlguide.stl.vocabulary import as_formula, as_numeric, scope_of
 
 TEXT = """
 task = "all(F at(i, docks[i]) for i in range(n)) & G apart"
@@ -85,7 +85,7 @@ def test_arithmetic_is_numpys(text, expected):
 )
 def test_spellings(spelt, core):
     scope = scope_of(["x[0]", "x[1]", "y"], {"G": [3, 4], "twice(x)": "2 * x", "sum": 7})
-    assert scope.formula(spelt) == scope.formula(core)
+    assert as_formula(spelt, scope) == as_formula(core, scope)
 
 
 def test_a_name_for_comparisons_is_one_formula_that_still_has_entries():

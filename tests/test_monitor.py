@@ -46,6 +46,7 @@ def test_equals_the_offline_result_on_traces_long_enough_to_be_merged(even):
         "G (x > 0 -> F[0,5] x < 0)",
         "F[0,6] G x > 0",
         "x > -9 U G[0,3] x > 9",
+        "G (once[2,inf] x > 0 | x > -9 since[0,5] next x > 0)",
     ],
 )
 def test_memory_stays_bounded(task):
@@ -76,7 +77,7 @@ def test_takes_a_problems_state_vectors():
         ({"x": float("nan")}, 2, "sample 1: 'x' is NaN"),
         ({"X": 1}, 2, "did you mean 'X'"),
         ({"x": None}, 2, "not a number"),
-        ({"x": -9}, 1, "time must increase"),
+        ({"x": -9}, 0.5, "time runs backwards"),
         ({"x": -9}, None, "it has no time"),
         ([1], 2, "values by name"),
     ],

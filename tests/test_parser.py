@@ -8,7 +8,7 @@ import stlguide
 from stlguide import InputError, check, parse
 from stlguide.expr.notation import show
 from stlguide.expr.tree import apply, number, signal
-from stlguide.stl.vocabulary import scope_of
+from stlguide.stl.vocabulary import as_formula, scope_of
 
 
 @pytest.mark.parametrize(
@@ -90,8 +90,17 @@ def test_printing_parses_back():
         ("sin(x, y) > 0", "takes 1 argument", 1),
         ("x (y + 1) > 0", "to multiply", 1),
         ("G sped > 0", "did you mean 'speed'", 3),
-        ("once[0,1] x > 0", "'once' is not supported", 1),
-        ("x > 0 since y > 0", "'since' is not supported", 7),
+        ("x>0 -> y>0 iff x>1", r"\(a -> b\) iff c", 12),
+        ("G x = 0", "compare it", 3),
+        ("G (x > 0 & y = 0)", "write ==|compare it", 12),
+        ("x = y > 0", "write ==", 3),
+        ("z = 0", "write ==", 3),
+        ("a = G x > 0; b = G y > 0", "a would not be checked", 1),
+        ("a = x; a = y; a > 0", "defined twice", 8),
+        ("G x > 0 G y > 0", "expected an operator", 9),
+        ("y > x // 2", "floor", 7),
+        ("y > 0 /* why", "not closed", 7),
+        ("X > 0", "did you mean 'x'", 1),
         ("F -x > 0", "ambiguous", 1),
         ("x > 1e999", "too large", 5),
         ("ball(x, y, 1, 2, 3)", "write ball", 1),
@@ -100,7 +109,7 @@ def test_printing_parses_back():
 )
 def test_errors_mark_their_column(text, message, column):
     with pytest.raises(InputError, match=message) as caught:
-        scope_of(["x", "y", "speed", *"F" * (message == "ambiguous")], {}).formula(text)
+        as_formula(text, scope_of(["x", "y", "speed", *"F" * (message == "ambiguous")], {}))
     first, _, mark = str(caught.value).split("\n")
     assert first.endswith(f"(column {column})")
     assert mark.index("^") == column + 1

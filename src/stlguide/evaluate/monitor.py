@@ -16,9 +16,9 @@ from stlguide.evaluate.tasks import (
 from stlguide.expr.tree import TIME
 from stlguide.runtime.entries import as_number, check_type, described
 from stlguide.runtime.errors import InputError, located, unknown
-from stlguide.stl.recall import Recall
+from stlguide.stl.following import Follower
 from stlguide.stl.robustness import plain
-from stlguide.stl.streaming import stage_for
+from stlguide.stl.texts import code, text_signals
 from stlguide.stl.vocabulary import Definitions
 
 
@@ -35,23 +35,32 @@ class Monitor:
     """The verdict on a trace while it grows, one sample at a time.
 
     Samples carry their time, or are `dt` apart; a problem has its own `dt`.
+    A step longer than `max_gap` is a hole; by default the pace of the samples decides.
     Memory stays bounded unless an operator with no upper bound lies inside another such operator.
     """
 
     def __init__(
-        self, task: Task, *, dt: float | None = None, definitions: Definitions | None = None
+        self,
+        task: Task,
+        *,
+        dt: float | None = None,
+        definitions: Definitions | None = None,
+        max_gap: float | None = None,
     ) -> None:
         problem, (formula, names, echoes) = problem_of(task), read_task(task, definitions)
         with located("dt"):
             if dt is not None and not as_number(dt) > 0:
                 raise InputError(f"must be positive, not {dt:g}")
+        if max_gap is not None:
+            check_type("max_gap", max_gap, float)
+            if not max_gap > 0:
+                raise InputError(f"max_gap: must be positive, not {max_gap:g}")
         self._task, self._dt = task, problem.dt if problem and dt is None else dt
         self._problem = problem
         self._names = [name for name in names if name != TIME]
-        self._stage = stage_for(formula)
-        self._recall = Recall(echoes, inputs_of(problem)) if echoes else None
+        self._texts = text_signals(formula)
+        self._follower = Follower(formula, echoes, inputs_of(problem), max_gap)
         self._count, self._start, self._latest = 0, 0.0, -math.inf
-        self._final: Status | None = None
 
     def update(self, sample: Any, t: float | None = None) -> Status:
         """Take values by name, or a problem's state vector. A refused sample changes nothing."""
@@ -60,26 +69,19 @@ class Monitor:
             if not hasattr(sample, "keys"):
                 raise InputError(f"expected values by name, not {described(sample)}")
             read = recorded(self._problem, self._names, sample)
-            values = {name: _value(sample, name) for name in read}
+            values = {name: _value(sample, name, name in self._texts) for name in read}
             values |= outputs_from(self._problem, self._names, values)
             if t is not None:
                 check_type("t", t, float)
             time = self._time(sample) if t is None else as_number(t)
-            if time <= self._latest:
-                raise InputError(f"time must increase, but {time!r} follows {self._latest!r}")
-        first = self._count == 0
-        self._start = time if first else self._start
+            if time < self._latest:
+                raise InputError(f"time runs backwards: {time!r} follows {self._latest!r}")
+        self._start = self._start if self._count else time
         self._count, self._latest, values[TIME] = self._count + 1, time, time - self._start
-        if self._final:
-            return self._final
-        if self._recall:
-            self._recall.feed(values, time)
-        bounds, final = self._stage.feed(values, time, wanted=first)
-        lower, upper = bounds[:, 0].tolist()
+        bounds = self._follower.feed(values, time)
+        lower, upper = bounds.tolist()
         verdict = "satisfied" if lower > 0 else "violated" if upper < 0 else "inconclusive"
-        status = Status(verdict, *plain(bounds[:, 0]).tolist())
-        self._final = status if final else None
-        return status
+        return Status(verdict, *plain(bounds).tolist())
 
     def _time(self, sample: Any) -> float:
         for name in (TIME, "time"):
@@ -90,9 +92,13 @@ class Monitor:
         return self._count * self._dt
 
 
-def _value(sample: Any, name: str) -> float:
+def _value(sample: Any, name: str, is_text: bool) -> float:
     if name not in sample:
         raise unknown("signal", name, map(str, sample.keys()))
+    if is_text:
+        if not isinstance(sample[name], str):
+            raise InputError(f"{name!r} is compared with text, but is {described(sample[name])}")
+        return code(sample[name])
     try:
         value = float(sample[name])
     except (TypeError, ValueError):

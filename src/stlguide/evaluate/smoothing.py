@@ -11,6 +11,7 @@ from stlguide.runtime.errors import InputError, located, unknown
 from stlguide.stl.folds import Array, namespace
 from stlguide.stl.recall import recalled
 from stlguide.stl.smooth import SmoothRobustness
+from stlguide.stl.texts import text_signals
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.vocabulary import Definitions
 
@@ -44,6 +45,8 @@ def smooth_robustness(
     xp = namespace(*signals.values())
     if missing := [name for name in names if name not in (*signals, TIME)]:
         raise unknown("signal", missing[0], signals)
+    if texts := text_signals(formula):
+        raise InputError(f"{min(texts)!r} is compared with text, which has no smooth robustness")
     arrays = {name: xp.asarray(values) * 1.0 for name, values in signals.items()}
     try:
         shape = np.broadcast_shapes(*(values.shape for values in arrays.values()))

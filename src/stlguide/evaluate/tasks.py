@@ -14,6 +14,7 @@ from stlguide.runtime.entries import check_type, described
 from stlguide.runtime.errors import InputError, located
 from stlguide.stl.folds import Array, namespace
 from stlguide.stl.recall import Echo, with_echoes
+from stlguide.stl.texts import with_texts
 from stlguide.stl.tree import Formula, margins
 from stlguide.stl.vocabulary import Definitions, as_definitions, as_formula, scope_of
 
@@ -48,9 +49,11 @@ def read_task(task: Task, definitions: Definitions | None = None, signals: Any =
 
 
 def _read(task: Any, definitions: Definitions, signals: Collection[str] | None) -> Read:
-    scope = scope_of(signals or (), definitions, strict=signals is not None, shadow=True)
+    scope = scope_of(
+        signals or (), definitions, strict=signals is not None, shadow=True, logged=True
+    )
     with located("task"):
-        formula = as_formula(task, scope)
+        formula = with_texts(as_formula(task, scope))
     present, echoes = with_echoes(formula)
     return present, tuple(names(*margins(formula))), echoes
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 COMPARISONS = ("<=", "<", ">=", ">", "==", "!=")
 # How tightly each operator binds.
 PREFIX, SIGN, ATOM = 5, 9, 11
-BINDING = {"->": 1, "|": 2, "&": 3, "U": 4, "Ux": 4, **dict.fromkeys(COMPARISONS, 6)}
+BINDING = {"->": 1, "<->": 1, "xor": 1, "|": 2, "&": 3, **dict.fromkeys(COMPARISONS, 6)}
+BINDING |= dict.fromkeys(["U", "Ux", "W", "Wx", "S", "Sx"], 4)  # x marks the exclusive forms
 BINDING |= {"+": 7, "-": 7, "*": 8, "/": 8, "@": 8, "%": 8, "^": 10}
 
 # These words are operators only where an operator can stand, so a signal may be called F or U.
@@ -15,6 +16,12 @@ PREFIX_WORDS = {"F": "F", "eventually": "F", "ev": "F", "G": "G", "always": "G",
 PREFIX_WORDS["not"] = "!"
 INFIX_WORDS = {"U": "U", "until": "U", "until_exclusive": "Ux"}
 INFIX_WORDS |= {"and": "&", "or": "|", "implies": "->"}
+# These are common as names, and give way to one wherever it could stand. They print unquoted.
+SOFT_PREFIX_WORDS = {"once": "O", "O": "O", "historically": "H", "H": "H"}
+SOFT_PREFIX_WORDS |= dict.fromkeys(["next", "X", "s_next"], "X")
+SOFT_PREFIX_WORDS |= {"prev": "Y", "Y": "Y", "s_prev": "sY"}
+SOFT_INFIX_WORDS = {"since": "S", "S": "S", "since_exclusive": "Sx", "iff": "<->", "xor": "xor"}
+SOFT_INFIX_WORDS |= dict.fromkeys(["unless", "W", "weak_until"], "W") | {"unless_exclusive": "Wx"}
 CONSTANT_WORDS = ("pi", "π", "inf", "∞", "true", "false")
 
 NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
@@ -67,14 +74,16 @@ def show_number(value: float) -> str:
     return "pi" if value == math.pi else repr(float(value)).removesuffix(".0")
 
 
-def show_name(name: str) -> str:
+def show_name(name: str, *, as_formula: bool = False) -> str:
     if name.startswith(
         ("prev(", "delay(", "distance(geom.")
     ):  # the signal that stands for this text
         return name
     stem = entry[1] if (entry := ENTRY.fullmatch(name)) else name
     word = keyword(stem)
-    if NAME.fullmatch(stem) and not (word in PREFIX_WORDS | INFIX_WORDS or word in CONSTANT_WORDS):
+    taken = word in PREFIX_WORDS or word in INFIX_WORDS or word in CONSTANT_WORDS
+    taken |= as_formula and (word in SOFT_PREFIX_WORDS or word in SOFT_INFIX_WORDS)
+    if NAME.fullmatch(stem) and not taken:
         return name
     quote = next((quote for quote in "`\"'" if quote not in name), "`")
     return quote + name + quote

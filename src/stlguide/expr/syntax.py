@@ -214,7 +214,7 @@ def _from_rows(rows: Sequence[Any]) -> Expr:
 
 @dataclass(frozen=True)
 class Window:
-    """A closed interval of time ahead. With `high` infinite it runs to the last sample."""
+    """A closed interval of time ahead, or back. With `high` infinite it runs to the trace's end."""
 
     low: float = 0.0
     high: float = math.inf
@@ -236,6 +236,11 @@ class Formula(Printable):
     @property
     def children(self) -> tuple[Formula, ...]:
         return ()
+
+    @property
+    def spelt(self) -> str:
+        """The operator that this formula writes out, such as "iff" or "rise"; else nothing."""
+        return ""
 
     def __and__(self, other: Formula) -> Formula:
         if _is_array(other):
@@ -276,6 +281,48 @@ class Formula(Printable):
         check_type("inclusive", inclusive, bool)
         return Until(self, other, Window(low, high), inclusive)
 
+    def unless(
+        self, other: Formula, low: float = 0.0, high: float = math.inf, *, inclusive: bool = True
+    ) -> Formula:
+        """Weak until: `until`, or else this holds up to `high`."""
+        return Or((self.until(other, low, high, inclusive=inclusive), self.always(0.0, high)))
+
+    def iff(self, other: Formula) -> Formula:
+        """Both hold, or neither does."""
+        return And((self.implies(other), other.implies(self)))
+
+    def once(self, low: float = 0.0, high: float = math.inf) -> Formula:
+        """This held at some sample between `low` and `high` ago."""
+        return Once(self, Window(low, high))
+
+    def historically(self, low: float = 0.0, high: float = math.inf) -> Formula:
+        """This held at every sample between `low` and `high` ago."""
+        return Historically(self, Window(low, high))
+
+    def since(
+        self, other: Formula, low: float = 0.0, high: float = math.inf, *, inclusive: bool = True
+    ) -> Formula:
+        """`other` held between `low` and `high` ago, and this has held from then on."""
+        check_type("other", other, Formula, _A_FORMULA)
+        check_type("inclusive", inclusive, bool)
+        return Since(self, other, Window(low, high), inclusive)
+
+    def prev(self) -> Formula:
+        """This held one sample earlier; at the first sample, it holds now."""
+        return Previous(self)
+
+    def next(self) -> Formula:
+        """This holds one sample later."""
+        return Next(self)
+
+    def rise(self) -> Formula:
+        """This holds, and one sample earlier it did not."""
+        return And((self, Not(Previous(self))))
+
+    def fall(self) -> Formula:
+        """This does not hold, and one sample earlier it did."""
+        return And((Not(self), Previous(self)))
+
     def named(self, name: str) -> Formula:
         """The same formula, called `name` in messages and pictures."""
         check_type("name", name, str)
@@ -312,6 +359,28 @@ class Comparison(Formula):
 
     def layout(self, expand: bool) -> tuple[int, Pieces]:
         return infix(self.op, (self.left, self.right))
+
+
+@dataclass(frozen=True)
+class Flag(Comparison):
+    """An equality that has no degrees: a Boolean signal's `!= 0`, or a comparison of text."""
+
+    text: str | None = None  # for which `right` stands
+    texts: tuple[str, ...] = ()  # the signals that hold text
+
+    @property
+    def margin(self) -> Expr:
+        equal = math.inf if self.op == "==" else -math.inf
+        return apply("where", -abs(self.left - self.right), equal, -equal)
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        if self.text is not None:
+            quote = "'" if '"' in self.text else '"'
+            return BINDING[self.op], [(self.left, ATOM), f" {self.op} {quote}{self.text}{quote}"]
+        if self.texts:
+            return super().layout(expand)
+        name = self.left.name
+        return ATOM, [show_name(name, as_formula=True) if name else (self.left, ATOM)]
 
 
 @dataclass(frozen=True)
@@ -359,13 +428,35 @@ class Named(Unary):
 
 @dataclass(frozen=True)
 class Not(Unary):
+    @property
+    def spelt(self) -> str:
+        return "xor" if self.operand.spelt == "iff" else ""
+
     def layout(self, expand: bool) -> tuple[int, Pieces]:
+        if self.spelt:
+            return infix("xor", self.operand.children[0].children)
         return PREFIX, ["!", _tight(self.operand, expand)]
 
 
 @dataclass(frozen=True)
 class And(Junction):
+    @property
+    def spelt(self) -> str:
+        match self.operands:
+            case Implies(a, b), Implies(c, d) if (a, b) == (d, c):
+                return "iff"
+            case now, Not(Previous(before, False)) if now == before:
+                return "rise"
+            case Not(now), Previous(before, False) if now == before:
+                return "fall"
+        return ""
+
     def layout(self, expand: bool) -> tuple[int, Pieces]:
+        if (spelt := self.spelt) == "iff":
+            return infix("<->", self.operands[0].children)
+        if spelt:
+            changing = self.operands[0] if spelt == "rise" else self.operands[0].children[0]
+            return ATOM, [f"{spelt}(", (changing, 0), ")"]
         links = [link for link in self.operands if isinstance(link, Comparison)]
         if not 2 <= len(links) == len(self.operands) or any(
             a.right is not b.left or a.op[0] != b.op[0] or a.op == "!=" for a, b in pairwise(links)
@@ -379,7 +470,16 @@ class And(Junction):
 
 @dataclass(frozen=True)
 class Or(Junction):
+    @property
+    def spelt(self) -> str:
+        match self.operands:
+            case Until(left, _, window), Always(kept, throughout):
+                return "unless" * (left == kept and throughout == Window(0, window.high))
+        return ""
+
     def layout(self, expand: bool) -> tuple[int, Pieces]:
+        if self.spelt and isinstance(until := self.operands[0], Until):
+            return _waiting(until, "unless", "unless_exclusive", expand)
         return infix("|", self.operands)
 
 
@@ -425,8 +525,55 @@ class Until(Binary):
     inclusive: bool = True
 
     def layout(self, expand: bool) -> tuple[int, Pieces]:
-        op = f" {'U' if self.inclusive else 'until_exclusive'}{self.window} "
-        return BINDING["U"], [_tight(self.left, expand), op, _tight(self.right, expand)]
+        return _waiting(self, "U", "until_exclusive", expand)
+
+
+@dataclass(frozen=True)
+class Historically(Unary):
+    window: Window = Window()
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return PREFIX, [f"historically{self.window} ", _tight(self.operand, expand)]
+
+
+@dataclass(frozen=True)
+class Once(Unary):
+    window: Window = Window()
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return PREFIX, [f"once{self.window} ", _tight(self.operand, expand)]
+
+
+@dataclass(frozen=True)
+class Since(Binary):
+    """`left` has held since `right` did; if `inclusive`, at that sample too."""
+
+    window: Window = Window()
+    inclusive: bool = True
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return _waiting(self, "since", "since_exclusive", expand)
+
+
+@dataclass(frozen=True)
+class Previous(Unary):
+    """At the first sample it is the operand there; if `strong`, it is false."""
+
+    strong: bool = False
+
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return PREFIX, ["s_prev " if self.strong else "prev ", _tight(self.operand, expand)]
+
+
+@dataclass(frozen=True)
+class Next(Unary):
+    def layout(self, expand: bool) -> tuple[int, Pieces]:
+        return PREFIX, ["next ", _tight(self.operand, expand)]
+
+
+def _waiting(node: Until | Since, word: str, exclusive: str, expand: bool) -> tuple[int, Pieces]:
+    op = f" {word if node.inclusive else exclusive}{node.window} "
+    return BINDING["U"], [_tight(node.left, expand), op, _tight(node.right, expand)]
 
 
 def _tight(operand: Formula, expand: bool) -> tuple[Formula, int]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stlguide.expr.data import Data
 from stlguide.expr.kernel import Machine
-from stlguide.expr.operators import NUMPY, OPERATORS, fold
+from stlguide.expr.operators import NUMPY, OPERATORS, READERS, fold
 from stlguide.expr.tables import data_of
 from stlguide.expr.tree import Expr, nodes, rebuild
 
@@ -57,6 +57,11 @@ class Tape:
             first, second, third = (*(slot[arg] for arg in node.args), -1, -1)[:3]
             self._steps.append((node.op, slot[node], first, second, third))
         self._outputs = [slot[node] for node in outputs]
+
+    @cached_property
+    def hides_nan(self) -> bool:
+        """Whether an input that is NaN can give an output that is not."""
+        return any(op in ("where", "^", *READERS) for op, *_ in self._steps)
 
     def __len__(self) -> int:
         return len(self._steps)

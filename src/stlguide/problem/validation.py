@@ -20,7 +20,7 @@ from stlguide.stl.horizon import horizon_needed
 from stlguide.stl.printing import brief
 from stlguide.stl.size import SizeCheck
 from stlguide.stl.timeline import step_range
-from stlguide.stl.tree import Formula, Temporal, margins, subformulas
+from stlguide.stl.tree import Flag, Formula, Past, Shift, Temporal, is_timed, margins, subformulas
 
 MOST_STEPS = 100_000
 MOST_SUBSTEPS = 1_000_000  # of a simulator, in the whole horizon
@@ -116,7 +116,10 @@ def _check_system(system: System) -> None:
 def check_task(task: Formula, system: System, steps: int, dt: float) -> None:
     with located("task"):
         _check_reads(system, *margins(task))
+        _check_measurable(task)
         for node in subformulas(task):
+            if isinstance(node, Past | Shift):
+                raise InputError(f"{brief(node)} can be checked, but not planned for")
             if isinstance(node, Temporal):
                 first, last = step_range(node.window, dt)
                 if first > last:
@@ -181,6 +184,14 @@ def _check_reads(system: System, *expressions: Expr) -> None:
 
 def _check_predicate(formula: Formula, system: System, reason: str) -> None:
     SizeCheck().check(formula)
-    if any(isinstance(node, Temporal) for node in subformulas(formula)):
+    if is_timed(formula):
         raise InputError(f"{brief(formula)} has a temporal operator, but {reason}")
     _check_reads(system, *margins(formula))
+    _check_measurable(formula)
+
+
+def _check_measurable(formula: Formula) -> None:
+    for node in subformulas(formula):
+        if isinstance(node, Flag):
+            why = "is true or false with no margin, which gives a plan nothing to steer by"
+            raise InputError(f"{brief(node)} {why}; compare numbers, as in on >= 1")

@@ -3,13 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from stlguide.expr.notation import BINDING, INFIX_WORDS, PREFIX_WORDS, keyword
+from stlguide.expr.notation import (
+    BINDING,
+    INFIX_WORDS,
+    PREFIX_WORDS,
+    SOFT_INFIX_WORDS,
+    SOFT_PREFIX_WORDS,
+    keyword,
+)
 from stlguide.expr.tree import TIME
 from stlguide.runtime.errors import InputError
 from stlguide.stl.names import Names
 from stlguide.stl.tokens import Token, Tokens, marked
 
-FOREIGN = ("once", "historically", "since", "next", "prev", "rise", "fall", "iff", "xor", "unless")
+NOT_EQUALITY = "write == to compare, or >= and <="
 
 
 class Cursor:
@@ -63,9 +70,8 @@ class Cursor:
 
     def unexpected(self, wanted: str) -> InputError:
         token = self.peek()
-        for near in (token, self.peek(-1)):
-            if near.kind == "word" and near.text in FOREIGN and not self.knows(near.text):
-                return self.error(near, f"the operator {near.text!r} is not supported")
+        if token.kind == "=":
+            return self.error(token, NOT_EQUALITY)
         found = "the text ends" if token.kind == "end" else f"found {token.text[:40]!r}"
         return self.error(token, f"expected {wanted}, but {found}")
 
@@ -80,14 +86,15 @@ class Cursor:
         """The binary operator that the next token spells, or nothing."""
         token = self.peek(ahead)
         if token.kind == "word":
-            return INFIX_WORDS.get(keyword(token.text), "")
+            word, assigned = keyword(token.text), self.peek(ahead + 1).kind == "="
+            return "" if assigned else INFIX_WORDS.get(word) or SOFT_INFIX_WORDS.get(word, "")
         return token.kind if token.kind in BINDING else ""
 
     def prefix_word(self) -> str:
         """The operator that the next word spells, unless what follows shows it to be a name."""
         word, after = self.peek(), self.peek(1)
         if not (op := PREFIX_WORDS.get(keyword(word.text), "")):
-            return ""
+            return self._soft_prefix_word()
         is_name = self.knows(word.text)
         if self.names.strict and not is_name:
             return op
@@ -96,17 +103,35 @@ class Cursor:
                 return op if self.source.opens_window(self.position + 1) else ""
             return "" if self.indexed_by_time(1) else op
         if after.kind in ("+", "-"):
-            looks_like_sign = self.text[after.start - 1].isspace() and (
-                self.peek(2).start == after.start + 1
-            )
+            looks_like_sign = self._sign_follows()
             if looks_like_sign and is_name:
                 both = f"`{word.text}` for the signal or {word.text} (...) for the operator"
                 raise self.error(word, f"{word.text} is ambiguous here; write {both}")
             return op if looks_like_sign else ""
-        if after.kind == "word":
-            ends = after.text in ("for", "if") or (self.infix(1) and (is_name or after.text != "U"))
-            return "" if ends else op
-        return op if after.kind in ("number", "name", "(", "!", "F", "G") else ""
+        if after[:2] == ("word", "U") and not is_name:
+            return op
+        return op if self.source.starts_operand(self.position + 1) else ""
+
+    def _soft_prefix_word(self) -> str:
+        word, after = self.peek().text, self.peek(1)
+        if not (op := SOFT_PREFIX_WORDS.get(keyword(word), "")):
+            return ""
+        if after.kind == "(" and (word == "prev" or self.names.is_template(word)):
+            return ""  # a call
+        is_name = self.knows(word)
+        if is_name and self.source.starts_line(self.position + 1):
+            return ""  # the end of a statement
+        surely = len(word) > 1 and not is_name
+        if after.kind == "[":
+            is_list = self.source.holds_list(self.position + 1)
+            return op * (self.source.opens_window(self.position + 1) or (surely and is_list))
+        if after.kind in ("+", "-"):
+            return op * (surely and self._sign_follows())
+        return op * self.source.starts_operand(self.position + 1)
+
+    def _sign_follows(self) -> bool:
+        sign = self.peek(1)
+        return self.text[sign.start - 1].isspace() and self.peek(2).start == sign.start + 1
 
     def indexed_by_time(self, ahead: int = 0) -> bool:
         spelt = [self.peek(ahead + step).text for step in range(3)]

@@ -15,7 +15,7 @@ from stlguide.stl.data import NamedMap, NamedResource, clearance
 from stlguide.stl.predicates import margin_of
 from stlguide.stl.printing import brief
 from stlguide.stl.rectangles import Rectangle
-from stlguide.stl.tree import Constant, Formula, Named, Not, Temporal, subformulas
+from stlguide.stl.tree import Constant, Formula, Named, Not, is_timed
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def outside(body: Footprint, region: Formula | Footprint) -> Formula:
 
 
 def _within(name: str, rectangle: Rectangle, region: Formula) -> Formula:
-    if any(isinstance(part, Temporal) for part in subformulas(region)):
+    if is_timed(region):
         raise InputError(f"a region has no temporal operator, but here is {brief(region)}")
     if not (names(rectangle.x) and names(rectangle.y)) or rectangle.x is rectangle.y:
         raise InputError("to be held against a region, a footprint needs a position of two signals")

@@ -17,7 +17,7 @@ from stlguide.expr.arrays import (
     shape_of,
     whole_number,
 )
-from stlguide.expr.conditions import Conditions, Truth, all_of, any_of, at_least
+from stlguide.expr.conditions import Conditions, Truth, all_of, any_of, at_least, single
 from stlguide.expr.shapes import check_size, split_entry
 from stlguide.expr.tree import Expr, number, signal
 from stlguide.runtime.errors import InputError
@@ -139,7 +139,12 @@ def _distance(*geoms: Numeric) -> Expr:
     return signal(f"distance({', '.join(map(min, stems))})")
 
 
+def _prev(value: Numeric | Truth) -> Any:
+    return single(value).prev() if isinstance(value, Truth) else elementwise(past.prev, value)
+
+
 _DISTANCE = "distance(geom.A, geom.B)"
+OF_FORMULAS = ("all", "any", "atleast", "rise", "fall")  # in these a bare signal is a Boolean
 FUNCTIONS: dict[str, Function] = {
     **{name: partial(_operator, name) for name in operators.FUNCTIONS},
     "ball": taking("ball((x, y), (centre_x, centre_y), radius)", _ball, Numeric, Numeric, Expr),
@@ -156,7 +161,10 @@ FUNCTIONS: dict[str, Function] = {
         "outside(footprint, region or footprint)", outside, Footprint, Formula | Footprint
     ),
     "distance": taking(_DISTANCE, _distance, Numeric, Numeric),
-    "prev": taking("prev(x)", partial(elementwise, past.prev), Numeric),
+    "pow": taking("pow(x, exponent)", partial(operate, "^"), Numeric, Numeric),
+    "prev": taking("prev(x)", _prev, Numeric | Truth),
+    "rise": taking("rise(p)", lambda truth: single(truth).rise(), Truth),
+    "fall": taking("fall(p)", lambda truth: single(truth).fall(), Truth),
     "delay": taking("delay(x, time)", partial(elementwise, past.delay), Numeric, Numeric),
     "sum": taking("sum(array) or sum(x[i] for i in range(n))", _sum, Numeric | list),
     "all": lambda *formulas: all_of(_formulas(formulas)),

@@ -52,12 +52,16 @@ Function = Callable[..., Any]
 
 @dataclass
 class Names:
-    """Unless `strict`, a name that is not listed is a signal too."""
+    """Unless `strict`, a name that is not listed is a signal too.
+
+    Signals that are `logged` may be Booleans and text; those of a system are numbers.
+    """
 
     signals: Collection[str] = ()
     definitions: Mapping[str, Value | Template] = field(default_factory=dict)
     functions: Mapping[str, Function] = field(default_factory=dict)
     strict: bool = True
+    logged: bool = False
     sizes: SizeCheck = field(default_factory=SizeCheck)
     _columns: dict[str, Array] = field(default_factory=dict)
 

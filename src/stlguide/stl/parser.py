@@ -10,17 +10,19 @@ loops, and a definition with parameters once for each call.
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from stlguide.expr import arrays
 from stlguide.expr.arrays import Array, Numeric, constant, whole_number
-from stlguide.expr.conditions import Conditions, Truth, connect, single, throughout
+from stlguide.expr.conditions import Conditions, Truth, connect, each, single, throughout
 from stlguide.expr.notation import BINDING, COMPARISONS, PREFIX, SIGN, keyword
 from stlguide.expr.shapes import entry_name
 from stlguide.expr.tree import Expr, number
 from stlguide.runtime.errors import InputError, located, unknown
-from stlguide.stl import tree
-from stlguide.stl.cursor import FOREIGN, Cursor
+from stlguide.stl import texts, tree
+from stlguide.stl.cursor import Cursor
+from stlguide.stl.functions import OF_FORMULAS
 from stlguide.stl.names import Names, Template, Value, mismatch
 from stlguide.stl.predicates import is_true
 from stlguide.stl.printing import brief
@@ -30,6 +32,15 @@ from stlguide.stl.tree import Formula, Window
 
 _NUMBERS = {"pi": math.pi, "π": math.pi, "inf": math.inf, "∞": math.inf}
 _CONNECTIVES = {"&": tree.And, "|": tree.Or}
+_EQUIVALENCES = {"->": tree.Implies, "<->": Formula.iff, "xor": lambda p, q: ~p.iff(q)}
+_WAITS = {"U": Formula.until, "W": Formula.unless, "S": Formula.since}
+_WINDOWED = {"F": tree.Eventually, "G": tree.Always, "O": tree.Once, "H": tree.Historically}
+_SHIFTS: dict[str, Any] = {
+    "X": tree.Next,
+    "Y": tree.Previous,
+    "sY": partial(tree.Previous, strong=True),
+}
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 Bindings = dict[str, Any]
 
@@ -46,10 +57,7 @@ class Scope(Names):
         return self._read[text]
 
     def value(self, text: str, kind: Any = Value) -> Any:
-        return _Parser(text, self).whole(kind)
-
-    def formula(self, text: str) -> Formula:
-        return throughout(self.value(text, Truth))
+        return Parser(text, self).whole(kind)
 
     def expression(self, text: str) -> Expr:
         """An array of one entry will do."""
@@ -57,7 +65,7 @@ class Scope(Names):
         return entries[0] if len(entries := arrays.flat(found)) == 1 else self.value(text, Expr)
 
 
-class _Parser(Cursor):
+class Parser(Cursor):
     def __init__(self, text: str, scope: Scope, depth: int = 0) -> None:
         super().__init__(scope.tokens(text), scope)
         self.scope, self.sizes, self.depth = scope, scope.sizes, depth
@@ -70,13 +78,25 @@ class _Parser(Cursor):
         value = self.climb(0)
         if self.peek().kind != "end":
             raise self.unexpected("an operator")
-        self.sizes.check_value(self.require(value, kind, first))
+        self.sizes.check_value(value := self.require(value, kind, first))
         return value
 
     def require(self, value: Any, kind: Any, token: Token) -> Any:
+        if kind is Truth:
+            value = self.as_truth(value)
         if not isinstance(value, kind):
             raise self.error(token, mismatch(value, kind))
         return value
+
+    def as_truth(self, value: Any) -> Any:
+        """Where a formula is needed, a log's signal is a Boolean. All else stays as it is."""
+        if not self.scope.logged:
+            return value
+        if isinstance(value, list):
+            return list(map(self.as_truth, value))
+        if isinstance(value, Array) and all(map(texts.signal_in, value.entries.flat)):
+            return each(arrays.elementwise(texts.is_set, value).entries)
+        return texts.is_set(value) if texts.signal_in(value) else value
 
     def operand(self, kind: Any, weakest: int) -> Any:
         first = self.peek()
@@ -100,7 +120,7 @@ class _Parser(Cursor):
             left = self.at(self.peek(1), left.__getitem__, self.index())
             self.skip_time()
         while BINDING.get(op := self.infix(), 0) > weakest:
-            self.require(left, Truth if BINDING[op] < PREFIX else Numeric, first)
+            left = self.require(left, Truth if BINDING[op] < PREFIX else Numeric, first)
             if op in COMPARISONS:
                 left = self.chain(left)
             elif BINDING[op] < PREFIX:
@@ -113,6 +133,8 @@ class _Parser(Cursor):
 
     def chain(self, left: Any) -> Any:
         links, first = list[Truth](), self.infix()
+        if first in ("==", "!=") and (flag := self.flag(left, first)) is not None:
+            return flag
         while (op := self.infix()) in COMPARISONS:
             token = self.take()
             if links and (first[0] != op[0] or op == "!="):
@@ -123,6 +145,21 @@ class _Parser(Cursor):
             left = right
         return connect(tree.And, *links) if len(links) > 1 else links[0]
 
+    def flag(self, left: Any, op: str) -> Formula | None:
+        """`mode == "AUTO"` or `armed == true`, if that is what follows."""
+        place, right = self.position + 1, self.peek(1)
+        if not self.scope.logged:
+            return None
+        unknown_name = self.scope.strict and not self.knows(right.text)
+        if self.source.is_text(place) or (unknown_name and self.source.may_be_text(place)):
+            self.position += 2
+            return self.at(right, texts.reads, left, op, right.text)
+        word = keyword(right.text) if right.kind == "word" and not self.knows(right.text) else ""
+        if word not in ("true", "false") or not texts.signal_in(left):
+            return None
+        self.position += 2
+        return texts.is_set(left) if (word == "true") == (op == "==") else ~texts.is_set(left)
+
     def connective(self, op: str, left: Any) -> Any:
         token = self.peek()
         if op in _CONNECTIVES:
@@ -132,30 +169,37 @@ class _Parser(Cursor):
                 operands.append(self.operand(Truth, BINDING[op]))
             return self.made(token, connect, _CONNECTIVES[op], *operands)
         word = self.take().text
-        window = Window() if op == "->" else self.window()
+        window = Window() if op in _EQUIVALENCES else self.window()
         right = self.operand(Truth, BINDING[op])
         if BINDING.get(self.infix()) == BINDING[op]:
-            choices = f"(a {word} b) {word} c or a {word} (b {word} c)"
+            other = self.peek().text
+            choices = f"(a {word} b) {other} c or a {word} (b {other} c)"
             raise self.error(self.peek(), f"tools group this differently; add brackets: {choices}")
-        if op == "->":
-            return self.made(token, connect, tree.Implies, left, right)
+        if op in _EQUIVALENCES:
+            return self.made(token, connect, _EQUIVALENCES[op], left, right)
         left, right = (self.at(token, single, side) for side in (left, right))
-        return tree.Until(left, right, window, op == "U")
+        return _WAITS[op[0]](left, right, window.low, window.high, inclusive=op in _WAITS)
 
     def window(self) -> Window:
         if self.peek().kind != "[":
             return Window()
         opening = self.take()
-        low = self.at(self.peek(), constant, self.operand(Expr, 0))
+        low, low_unit = self.duration()
         self.expect(",", ":")
-        high = self.at(self.peek(), constant, self.operand(Expr, 0))
+        high, high_unit = self.duration()
+        low, high = low / (low_unit or high_unit or 1), high / (high_unit or low_unit or 1)
         self.expect(*("])" if high == math.inf else "]"))
         return self.at(opening, Window, low, high)
+
+    def duration(self) -> tuple[float, float | None]:
+        """A bound, and how many of its unit make a second, if it has one."""
+        length = self.at(self.peek(), constant, self.operand(Expr, 0))
+        return length, next((_PER_SECOND[unit] for unit in _PER_SECOND if self.accept(unit)), None)
 
     def prefix(self) -> Any:
         token = self.peek()
         kind = (token.kind == "word" and self.prefix_word()) or token.kind
-        if kind not in ("number", "word", "name", "(", "[", "+", "-", "!", "F", "G"):
+        if kind not in ("number", "word", "name", "(", "[", "+", "-", "!", *_WINDOWED, *_SHIFTS):
             raise self.unexpected("a number, a name or '('")
         self.take()
         match kind:
@@ -169,17 +213,30 @@ class _Parser(Cursor):
                 return self.made(token, lambda value: -value, self.operand(Numeric, SIGN))
             case "!":
                 return self.made(token, connect, tree.Not, self.operand(Truth, PREFIX))
-            case "F" | "G":
+            case _ if kind in _WINDOWED:
                 window = self.window()
-                temporal = tree.Eventually if kind == "F" else tree.Always
-                return temporal(self.at(self.peek(), single, self.operand(Truth, PREFIX)), window)
+                return _WINDOWED[kind](self.timed_operand(), window)
+            case _ if kind in _SHIFTS:
+                return _SHIFTS[kind](self.timed_operand())
             case "(" | "[":
                 items = self.items(")" if kind == "(" else "]")
                 if kind == "(" and len(items) == 1:
                     return items[0]
                 rows = items[0] if len(items) == 1 and isinstance(items[0], list) else items
+                if any(isinstance(row, Truth) for row in rows):
+                    rows = self.as_truth(rows)
                 return self.made(token, arrays.stack, rows)
-        return self.call(token) if self.peek().kind == "(" else self.name(token)
+        return self.call(token) if self.is_call(token.text) else self.name(token)
+
+    def timed_operand(self) -> Formula:
+        return self.at(self.peek(), single, self.operand(Truth, PREFIX))
+
+    def is_call(self, name: str) -> bool:
+        """After any other name than a function's, a bracket on a new line begins a statement."""
+        if self.peek().kind != "(":
+            return False
+        known = name in self.scope.functions or self.scope.is_template(name)
+        return known or not self.source.starts_line(self.position)
 
     def items(self, closing: str) -> list[Any]:
         """What stands between commas. A generator gives a list."""
@@ -256,8 +313,8 @@ class _Parser(Cursor):
                 return number(_NUMBERS[word])
             if word in ("true", "false"):
                 return tree.Constant(word == "true")
-            if word in FOREIGN and self.peek().kind in ("[", "word") and not self.infix():
-                raise self.unexpected("an operator")
+        if not name:
+            raise self.error(token, "a name cannot be empty")
         while self.peek().kind == "[" and not self.indexed_by_time() and self.is_stem(name):
             name = entry_name(name, self.index())  # of an array that is not known as a whole
         value = self.bound[name] if name in self.bound else self.at(token, self.scope.lookup, name)
@@ -272,8 +329,6 @@ class _Parser(Cursor):
         name, functions = token.text, self.scope.functions
         template = self.scope.definitions.get(name)
         if name not in functions and not isinstance(template, Template):
-            if name in FOREIGN:
-                raise self.unexpected("an operator")
             if self.knows(name):
                 raise self.error(token, f"{name!r} is not a function; to multiply, write *")
             known = [*functions, *filter(self.scope.is_template, self.scope.definitions)]
@@ -282,13 +337,15 @@ class _Parser(Cursor):
         arguments = self.items(")")
         if isinstance(template, Template):
             return self.expanded(token, template, arguments)
+        if name in OF_FORMULAS:
+            arguments = self.as_truth(arguments)
         return self.made(token, functions[name], *arguments)
 
     def expanded(self, token: Token, template: Template, arguments: list[Any]) -> Value:
         """A call of a definition. A formula is named after it, as `at(3, stations[1])`."""
         if len(arguments) != len(template.parameters):
             raise self.error(token, f"write {template.usage(token.text)}")
-        inner = _Parser(template.text, self.scope, self.depth + 2)
+        inner = Parser(template.text, self.scope, self.depth + 2)
         values = [self.require(argument, Value, token) for argument in arguments]
         inner.bound = dict(zip(template.parameters, values, strict=True))
         self.at(token, self.sizes.expand, len(inner.tokens))

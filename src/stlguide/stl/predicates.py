@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from stlguide.expr.arrays import constant
 from stlguide.expr.operators import fold
@@ -17,8 +18,7 @@ from stlguide.stl.tree import (
     Named,
     Not,
     Or,
-    Temporal,
-    subformulas,
+    is_timed,
     transformed,
 )
 
@@ -62,7 +62,7 @@ def is_true(formula: Formula) -> bool:
         margin = constant(part.margin)
         return number(1 if margin > 0 or (margin == 0 and part.op in ("<=", ">=", "==")) else -1)
 
-    if any(isinstance(part, Temporal) for part in subformulas(formula)):
+    if is_timed(formula):
         raise InputError("expected a fixed condition, with no temporal operator")
     return constant(margin_of(formula, measure)) > 0
 
@@ -79,7 +79,7 @@ def with_sides(formula: Formula, rewrite: Callable[[list[Expr]], Sequence[Expr]]
         if not isinstance(part, Comparison):
             return part
         left, right = rewrite([part.left, part.right])
-        return Comparison(left, part.op, right)
+        return replace(part, left=left, right=right)
 
     return transformed(formula, change)
 

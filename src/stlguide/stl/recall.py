@@ -4,6 +4,7 @@ A delay reads the last sample at or before that time. Before the start a signal 
 value, unless it is among the `inputs`, which are 0.
 """
 
+import math
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, names, rebuild, signal
 from stlguide.stl.folds import Array, namespace
 from stlguide.stl.predicates import with_sides
+from stlguide.stl.robustness import unknown_where_read
 from stlguide.stl.timeline import ROUNDING, Timeline
 from stlguide.stl.tree import Formula, margins
 
@@ -32,6 +34,11 @@ class Echo:
     @cached_property
     def tape(self) -> Tape:
         return Tape(names(self.source), [self.source])
+
+    def of(self, sample: Mapping[str, float] | None) -> float:
+        """The source's value at one sample; None is a blank."""
+        read = [math.nan] if sample is None else [sample[name] for name in self.tape.inputs]
+        return math.nan if any(map(math.isnan, read)) else self.tape.floats(*read)[0]
 
 
 def with_echoes(formula: Formula) -> tuple[Formula, tuple[Echo, ...]]:
@@ -67,7 +74,12 @@ def recalled(
         if name in known
     }
     for echo in echoes:
-        (values,) = echo.tape.run(array_functions(xp), [padded[name] for name in echo.tape.inputs])
+        arguments = [padded[name] for name in echo.tape.inputs]
+        (values,) = echo.tape.run(array_functions(xp), arguments)
+        if timeline.recorded:
+            values = unknown_where_read(echo.tape, arguments, values)
+        if timeline.blank is not None:
+            values = np.where(np.r_[False, timeline.blank], np.nan, values)
         earlier = timeline.before(echo.delay) if echo.delay else np.arange(timeline.size) - 1
         padded[echo.name] = values[..., np.r_[0, earlier + 1]]
         found[echo.name] = padded[echo.name][..., 1:]
@@ -81,18 +93,19 @@ class Recall:
         self._echoes, self._inputs = echoes, inputs
         self._kept: list[deque[tuple[float, float]]] = []  # times and values, for each echo
 
-    def feed(self, sample: dict[str, float], time: float) -> None:
-        """Add the echoes to `sample`."""
-        if not self._kept:
+    def feed(self, sample: dict[str, float] | None, time: float) -> None:
+        """Add the echoes to `sample`; None is a blank."""
+        if sample and not self._kept:
             before = {name: 0.0 if name in self._inputs else v for name, v in sample.items()}
             for echo in self._echoes:
-                (before[echo.name],) = echo.tape.floats(*[before[n] for n in echo.tape.inputs])
+                before[echo.name] = echo.of(before)
                 self._kept.append(deque([(-np.inf, before[echo.name])]))
         for echo, kept in zip(self._echoes, self._kept, strict=True):
-            kept.append((time, echo.tape.floats(*[sample[n] for n in echo.tape.inputs])[0]))
+            kept.append((time, echo.of(sample)))
             latest = time
             if echo.delay:
                 latest -= echo.delay * (1 - ROUNDING) - 4 * np.spacing(abs(time))
             while len(kept) > 2 and kept[1][0] <= latest:
                 kept.popleft()
-            sample[echo.name] = kept[0][1]
+            if sample:
+                sample[echo.name] = kept[0][1]

@@ -45,10 +45,17 @@ class Verdict:
 
 
 @lru_cache(maxsize=4096)
-def tape_of(left: Expr, op: str, right: Expr) -> Tape:
+def tape_of(is_flag: bool, left: Expr, op: str, right: Expr) -> Tape:
     """The margin of a comparison."""
-    margin = Comparison(left, op, right).margin
+    margin = (tree.Flag if is_flag else Comparison)(left, op, right).margin
     return Tape(names(margin), [margin])
+
+
+def unknown_where_read(tape: Tape, arguments: Sequence[Array], values: Array) -> Array:
+    """The `values` of a tape on a log: NaN wherever an argument is."""
+    for argument in arguments if tape.hides_nan else ():
+        values = np.where(np.isnan(argument), np.nan, values)
+    return values
 
 
 def negated(bounds: Bounds) -> Bounds:
@@ -69,8 +76,6 @@ def over_window(
 class Robustness:
     """The robustness of any subformula over time. Subclasses change what the leaves score."""
 
-    operators: Any = None  # the temporal ones, if not the timeline's
-
     def __init__(self, signals: Mapping[str, Array], timeline: Timeline) -> None:
         self.signals, self.timeline = signals, timeline
         self.xp = namespace(*signals.values())
@@ -78,12 +83,19 @@ class Robustness:
         self._origin = timeline.times[0]
         self.functions = _functions(self.xp)
         self._known: dict[tuple[int, int], Bounds] = {}
+        self._whole, self._start = (signals, timeline), 0
+
+    def operators(self, timeline: Timeline) -> Any:
+        """What has the `minimum`, `maximum` and `until` over the windows of `timeline`."""
+        return timeline
 
     def since(self, sample: int) -> Self:
-        """The same, for the trace from `sample` on."""
-        later = copy(self)
-        later.signals = {name: values[..., sample:] for name, values in self.signals.items()}
-        later.timeline, later._known = self.timeline.part(sample, self.timeline.size), {}
+        """The same, counted from `sample`, which may be negative. The past stays in sight."""
+        if not sample:
+            return self
+        later, (signals, timeline), start = copy(self), self._whole, self._start + sample
+        later.signals = {name: values[..., start:] for name, values in signals.items()}
+        later.timeline, later._known, later._start = timeline.part(start, timeline.size), {}, start
         return later
 
     def lower(self, formula: Formula) -> Array:
@@ -95,13 +107,17 @@ class Robustness:
     def bounds(self, node: Formula, count: int) -> Bounds:
         """The bounds at the first `count` samples. Later samples cost nothing unless needed."""
         if count > 2 * _BLOCK and self.xp is np and (length := self._block_length(node, count)):
-            return self._in_blocks(node, count, length)
-        return self._RULES[type(node)](self, node, count)
+            lower, upper = bounds = self._in_blocks(node, count, length)
+        else:
+            lower, upper = bounds = self._RULES[type(node)](self, node, count)
+        if self.timeline.blank is None or not (blank := self.timeline.blank[:count]).any():
+            return bounds
+        return np.where(blank, -math.inf, lower), np.where(blank, math.inf, upper)
 
     def _block_length(self, node: Formula, count: int) -> int | None:
         """How many samples to take at a time, if that wastes little on what their windows share."""
         duration = self.timeline.times[count - 1] - self.timeline.times[0]
-        length = _BLOCK + 8 * count * _lookahead(node) / duration
+        length = _BLOCK + 8 * count * _extent(node) / duration if duration else math.inf
         return int(length) if 2 * length < count else None
 
     def _in_blocks(self, node: Formula, count: int, length: int) -> Bounds:
@@ -152,10 +168,45 @@ class Robustness:
 
     def _temporal(self, node: tree.Temporal, count: int) -> Bounds:
         reach = self.timeline.reach(node.window, count)
-        lowers, uppers = zip(*[self.bounds(child, reach) for child in node.children], strict=True)
-        operators = self.operators or self.timeline
+        operands = [self.bounds(child, reach) for child in node.children]
+        return self._over_windows(node, operands, self.timeline, count)
+
+    def _past(self, node: tree.Past, count: int) -> Bounds:
+        """The future operator, on the samples reversed."""
+        back = self._start - self._whole[1].reach_back(node.window, self._start)
+        earlier = self.since(-back)
+        operands = [_reversed(earlier.bounds(child, back + count)) for child in node.children]
+        mirror = earlier.timeline.part(0, back + count).mirrored()
+        return _reversed(self._over_windows(tree.mirrored(node), operands, mirror, count))
+
+    def _previous(self, node: tree.Previous, count: int) -> Bounds:
+        if self._start:
+            return self.since(-1).bounds(node.operand, count)
+
+        def delayed(values: Array) -> Array:
+            first = self.xp.minimum(values[..., :1], -math.inf if node.strong else math.inf)
+            return self.xp.concatenate([first, values[..., : count - 1]], axis=-1)
+
+        lower, upper = self.bounds(node.operand, max(count - 1, 1))
+        return (shifted := delayed(lower)), shifted if lower is upper else delayed(upper)
+
+    def _next(self, node: tree.Next, count: int) -> Bounds:
+        if count < self.timeline.size:
+            return self.since(1).bounds(node.operand, count)
+
+        def advanced(values: Array, unseen: float) -> Array:
+            last = self.xp.full_like(values[..., :1], unseen)
+            return self.xp.concatenate([values[..., 1:], last], axis=-1)
+
+        lower, upper = self.bounds(node.operand, count)
+        return advanced(lower, -math.inf), advanced(upper, math.inf)
+
+    def _over_windows(
+        self, node: tree.Temporal, operands: Sequence[Bounds], timeline: Timeline, count: int
+    ) -> Bounds:
+        (lowers, uppers), operators = zip(*operands, strict=True), self.operators(timeline)
         if lowers[0] is uppers[0] and lowers[-1] is uppers[-1]:
-            unknown = self.timeline.unknown(node.window, count)
+            unknown = timeline.unknown(node.window, count)
             if unknown is None or type(node) is not tree.Until:
                 # One pass serves both bounds: what is unknown can only lower G, or raise F.
                 neutral = math.inf if type(node) is tree.Always else -math.inf
@@ -166,7 +217,7 @@ class Robustness:
         return lower, over_window(operators, node, uppers, math.inf, count)
 
     _RULES: ClassVar[dict[type, Callable[..., Bounds]]] = {
-        Comparison: _comparison,
+        **dict.fromkeys([Comparison, tree.Flag], _comparison),
         tree.Constant: _constant,
         tree.Named: _named,
         tree.Not: _not,
@@ -174,6 +225,9 @@ class Robustness:
         tree.AtLeast: _at_least,
         **dict.fromkeys([tree.And, tree.Or], _junction),
         **dict.fromkeys([tree.Always, tree.Eventually, tree.Until], _temporal),
+        **dict.fromkeys([tree.Historically, tree.Once, tree.Since], _past),
+        tree.Previous: _previous,
+        tree.Next: _next,
     }
 
     def comparison(self, node: Comparison, count: int) -> Bounds:
@@ -181,8 +235,11 @@ class Robustness:
         return margin, margin
 
     def margin(self, node: Comparison, count: int) -> Array:
-        tape = tape_of(node.left, node.op, node.right)
-        (margin,) = tape.run(self.functions, [self._signal(name, count) for name in tape.inputs])
+        tape = tape_of(type(node) is tree.Flag, node.left, node.op, node.right)
+        arguments = [self._signal(name, count) for name in tape.inputs]
+        (margin,) = tape.run(self.functions, arguments)
+        if self.timeline.recorded:
+            margin = unknown_where_read(tape, arguments, margin)
         return self.xp.full(count, margin) if isinstance(margin, float) else margin
 
     def _signal(self, name: str, count: int) -> Array:
@@ -215,9 +272,15 @@ def plain(decisive: Any) -> np.ndarray:
     return np.where(np.abs(decisive) == TINY, 0.0, decisive)
 
 
-def _lookahead(node: Formula) -> float:
-    own = node.window.high if isinstance(node, tree.Temporal) else 0
-    return own + max(map(_lookahead, node.children), default=0)
+def _extent(node: Formula) -> float:
+    """How far its windows reach, ahead and back together."""
+    own = node.window.high if isinstance(node, tree.Temporal | tree.Past) else 0
+    return own + max(map(_extent, node.children), default=0)
+
+
+def _reversed(bounds: Bounds) -> Bounds:
+    lower = bounds[0][..., ::-1]
+    return lower, lower if bounds[0] is bounds[1] else bounds[1][..., ::-1]
 
 
 def _joined(pick: Callable, a: Bounds, b: Bounds) -> Bounds:

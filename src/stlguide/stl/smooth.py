@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import copy
 
 from stlguide.stl.folds import Array
 from stlguide.stl.robustness import Robustness
@@ -20,8 +21,16 @@ class SmoothRobustness(Robustness):
         super().__init__(signals, timeline)
         self.sharpness = sharpness
         self.functions = {**self.functions, "sqrt": self._sqrt}
-        if not isinstance(sharpness, float) or sharpness < math.inf:  # it may be traced
-            self.least, self.most, self.operators = self._softmin, self._softmax, self
+        self._soft = not isinstance(sharpness, float) or sharpness < math.inf  # it may be traced
+        if self._soft:
+            self.least, self.most = self._softmin, self._softmax
+
+    def operators(self, timeline: Timeline) -> "Timeline | SmoothRobustness":
+        if not self._soft:
+            return timeline
+        over = copy(self)
+        over.timeline = timeline
+        return over
 
     def minimum(self, values: Array, window: Window, unseen: float, count: int) -> Array:
         return -self.maximum(-values, window, -unseen, count)

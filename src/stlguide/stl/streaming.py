@@ -4,7 +4,8 @@ Each subformula is a stage that reports its values at the samples that its paren
 has not yet reported as final. A value is final once its windows have closed, and the samples
 behind it are then dropped. The operators are the offline ones, applied to what is left.
 
-Values have the shape (2, samples), the lower and the upper bound, and are `Decisive`.
+Values have the shape (2, samples), the lower and the upper bound, and are `Decisive`. A sample of
+None is a blank: see `holes.py`.
 """
 
 import math
@@ -26,17 +27,18 @@ _NOTHING = np.empty((2, 0))
 # Merging costs about as much as carrying this many samples along.
 _MERGE_EVERY = 16
 
+Sample = Mapping[str, float] | None
 Report = tuple[np.ndarray, int]  # values, and how many of the first are final
 
 
 class Stage:
-    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+    def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
         """Take the next sample. Once a sample is not `wanted`, no later one is."""
         raise NotImplementedError
 
 
 def stage_for(node: Formula) -> Stage:
-    if not any(isinstance(part, tree.Temporal) for part in tree.subformulas(node)):
+    if not tree.is_timed(node):
         return _Predicate(node)
     match node:
         case tree.Named():
@@ -47,6 +49,12 @@ def stage_for(node: Formula) -> Stage:
             return stage_for(~node.left | node.right)
         case tree.Junction():
             return _Junction(node)
+        case tree.Previous():
+            return _Previous(node)
+        case tree.Next():
+            return _Next(node.operand)
+        case tree.Historically() | tree.Once() | tree.Since():
+            return _Past(node)
     assert isinstance(node, tree.Temporal)
     return _Temporal(node)
 
@@ -57,11 +65,17 @@ class _Predicate(Stage):
     def __init__(self, formula: Formula) -> None:
         self.formula, margins = formula, tree.margins(formula)
         self.tape = Tape(names(*margins), margins)
+        self.reads = [names(margin) for margin in margins] if self.tape.hides_nan else []
 
-    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+    def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
         if not wanted:
             return _NOTHING, 0
+        if sample is None:
+            return _UNSEEN, 1
         margins = self.tape.floats(*[sample[name] for name in self.tape.inputs])
+        for place, read in enumerate(self.reads):
+            if any(math.isnan(sample[name]) for name in read):
+                margins[place] = math.nan
         return np.array(self._score(self.formula, iter(margins)))[:, None], 1
 
     def _score(self, node: Formula, margins: Iterator[float]) -> tuple[float, ...]:
@@ -85,7 +99,7 @@ class _Negation(Stage):
     def __init__(self, operand: Formula) -> None:
         self.operand = stage_for(operand)
 
-    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+    def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
         values, final = self.operand.feed(sample, time, wanted)
         return -values[::-1], final
 
@@ -95,9 +109,16 @@ class _Operand:
 
     def __init__(self, formula: Formula) -> None:
         self.stage, self.kept = stage_for(formula), _NOTHING
+        self.blanks: list[int] = []  # among the values that are not yet final
 
-    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> np.ndarray:
+    def feed(self, sample: Sample, time: float, wanted: bool) -> np.ndarray:
         fresh, final = self.stage.feed(sample, time, wanted)
+        if sample is None and wanted:
+            self.blanks.append(fresh.shape[-1] - 1)
+        if self.blanks:
+            fresh = fresh.copy()
+            fresh[:, self.blanks] = _UNSEEN
+            self.blanks = [place - final for place in self.blanks if place >= final]
         values = np.concatenate([self.kept, fresh], axis=-1) if self.kept.size else fresh
         self.kept = values[..., : self.kept.shape[-1] + final]
         return values
@@ -108,7 +129,7 @@ class _Junction(Stage):
         self.needed = node.needed
         self.operands = [_Operand(operand) for operand in node.operands]
 
-    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+    def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
         fed = [each.feed(sample, time, wanted) for each in self.operands]
         values = ranked(self.needed, fed, np.minimum, np.maximum)
         final = min(each.kept.shape[-1] for each in self.operands)
@@ -117,18 +138,86 @@ class _Junction(Stage):
         return values, final
 
 
+class _Previous(Stage):
+    def __init__(self, node: tree.Previous) -> None:
+        self.operand = _Operand(node.operand)
+        self.before = np.full((2, 1), -np.inf) if node.strong else None  # the last final value
+
+    def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
+        values = self.operand.feed(sample, time, wanted)
+        values = np.concatenate([values[:, :1] if self.before is None else self.before, values], -1)
+        if final := self.operand.kept.shape[-1]:
+            self.before, self.operand.kept = values[:, final : final + 1], _NOTHING
+        return values[:, :-1], final
+
+
+class _Next(Stage):
+    def __init__(self, operand: Formula) -> None:
+        self.operand, self.open, self.reading = _Operand(operand), 0, True
+
+    def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
+        values = self.operand.feed(sample, time, self.reading)  # one sample more than is wanted
+        self.open, self.reading = self.open + wanted, wanted
+        values = np.concatenate([values[:, 1:], _UNSEEN], -1)[:, : self.open]
+        final = max(self.operand.kept.shape[-1] - 1, 0)
+        self.open, self.operand.kept = self.open - final, self.operand.kept[:, final:]
+        return values, final
+
+
+class _Past(Stage):
+    def __init__(self, node: tree.Past) -> None:
+        self.node, self.operands = tree.mirrored(node), [_Operand(c) for c in node.children]
+        self.times = np.empty(0)  # of the operands' samples; the last `open` are its own too
+        self.open = 0
+
+    def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
+        self.open += wanted
+        if not self.open:
+            return _NOTHING, 0
+        if wanted:
+            self.times = np.append(self.times, time)
+        operands = [each.feed(sample, time, wanted)[:, ::-1] for each in self.operands]
+        timeline = Timeline(self.times, recorded=True)
+        values = over_window(timeline.mirrored(), self.node, operands, _UNSEEN, self.open)
+        settled = min(each.kept.shape[-1] for each in self.operands)
+        final, self.open = self.open - (timeline.size - settled), timeline.size - settled
+        if settled > _MERGE_EVERY:
+            self._forget(timeline, settled - 1)
+        return values[:, ::-1], final
+
+    def _forget(self, timeline: Timeline, latest: int) -> None:
+        """Drop the samples that no window from `latest` on holds, or merge those that all hold."""
+        window = self.node.window
+        if window.high < math.inf:
+            old = timeline.reach_back(window, latest)
+            merged = [each.kept[:, old : old + 1] for each in self.operands]
+        elif (old := timeline.reach_back(tree.Window(0, window.low), latest)) >= _MERGE_EVERY:
+            value = _summary(self.node, [each.kept[:, old::-1] for each in self.operands])
+            merged = [np.full_like(value, np.inf), value][-len(self.operands) :]
+        else:
+            return
+        for each, first in zip(self.operands, merged, strict=True):
+            each.kept = np.concatenate([first, each.kept[:, old + 1 :]], -1)
+        self.times = self.times[old:]
+
+
+def _summary(node: tree.Temporal, stretch: list[np.ndarray]) -> np.ndarray:
+    """The value of `node` over the whole of a stretch of its operands."""
+    timeline = Timeline(np.arange(stretch[0].shape[-1]))
+    return over_window(timeline, replace(node, window=tree.Window()), stretch, _UNSEEN, 1)
+
+
 class _Temporal(Stage):
     def __init__(self, node: tree.Temporal) -> None:
         self.node, self.operands = node, [_Operand(child) for child in node.children]
         self.times = np.empty(0)  # of the operands' samples; the first `open` are its own too
-        self.open = 0
+        self.open, self.closed = 0, False
 
-    def feed(self, sample: Mapping[str, float], time: float, wanted: bool) -> Report:
+    def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
         window = self.node.window
         # Operands are wanted up to the first sample that shows the last window to have closed.
-        reading = wanted or bool(
-            self.open and self.times[-1] <= self.times[self.open - 1] + window.high
-        )
+        # A sample at its very end does not, since the next may have the same stamp.
+        reading = wanted or not self.closed
         self.open += wanted
         if not self.open:
             return _NOTHING, 0
@@ -140,7 +229,8 @@ class _Temporal(Stage):
 
         first, last = timeline.span(window, self.open)
         settled = min(each.kept.shape[-1] for each in self.operands)
-        final = int(last.searchsorted(settled)) if window.high < math.inf else 0
+        self.closed = bool(last[-1] < timeline.size - 1)
+        final = int(last.searchsorted(min(settled, timeline.size - 1)))
         if not wanted and not final:
             # The newest sample stays, since it marks how far time has come.
             self._merge(
@@ -157,8 +247,7 @@ class _Temporal(Stage):
         if stop - start < _MERGE_EVERY:
             return
         stretch = [each.kept[..., start:stop] for each in self.operands]
-        whole = replace(self.node, window=tree.Window())
-        value = over_window(Timeline(np.arange(stop - start)), whole, stretch, _UNSEEN, 1)
+        value = _summary(self.node, stretch)
         pairs = [[value, value]]
         if isinstance(self.node, tree.Until):
             never = np.full_like(value, -np.inf)

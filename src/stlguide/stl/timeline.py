@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from stlguide.stl import tree
 from stlguide.stl.folds import Array, Join, Pair, gather, namespace, slide
 from stlguide.stl.tree import Window
 
@@ -34,11 +35,14 @@ class _Steps(NamedTuple):
 
 
 class Timeline:
-    """Increasing time stamps.
+    """Time stamps that never decrease. Samples with the same stamp follow one another.
 
     Even stamps are taken as a grid that goes on past the end, as a plan's do. If `recorded`,
     nothing is assumed between or after the samples: a window that ends after the last stamp,
     however slightly, or that holds no sample, is unknown.
+
+    `blank` marks the samples that stand for holes: see `holes.py`. A `mirrored` timeline serves the
+    past operators, and nothing lies past its end.
 
     Given `count`, an operator returns only that many samples, and reads only `reach` of them.
     """
@@ -54,8 +58,10 @@ class Timeline:
         drift = np.arange(self.size, dtype=float)
         drift *= dt
         drift -= self.times
-        even = self.size > 1 and drift.max() - drift.min() <= self._resolution + ROUNDING * dt
+        even = end > start and drift.max() - drift.min() <= self._resolution + ROUNDING * dt
         self.dt = dt if even else None
+        self.blank: np.ndarray | None = None
+        self._closed = False
         self._spans: dict[Window, Span] = {}
         self._steps: dict[tuple[float, float], _Steps] = {}
 
@@ -64,13 +70,39 @@ class Timeline:
         part = copy(self)
         part.times, part._spans, part._steps = self.times[start:stop], {}, {}
         part.size = len(part.times)
+        part.blank = None if self.blank is None else self.blank[start:stop]
         return part
 
     def select(self, samples: np.ndarray) -> "Timeline":
         """The given samples alone, with the same tolerance."""
-        chosen = self.part(0, len(samples))
-        chosen.times, chosen.dt = self.times[samples], None
-        return chosen
+        blank = None if self.blank is None else self.blank[samples]
+        return self.restamped(self.times[samples], blank)
+
+    def restamped(self, times: np.ndarray, blank: np.ndarray | None) -> "Timeline":
+        """Other stamps, on no grid, with the same tolerance."""
+        other = self.part(0, 0)
+        other.times, other.size, other.blank, other.dt = times, len(times), blank, None
+        return other
+
+    def mirrored(self) -> "Timeline":
+        """The samples from last to first. A window that runs past the first is cut there."""
+        mirror = self.part(0, self.size)
+        mirror.times, mirror._closed = -self.times[::-1], True
+        mirror.blank = None if self.blank is None else self.blank[::-1]
+        return mirror
+
+    def read_by(self, node: tree.Timed, sample: int) -> range:
+        """The samples in the window of `node` at `sample`."""
+        if isinstance(node, tree.Next):
+            return range(sample + 1, min(sample + 2, self.size))
+        if isinstance(node, tree.Previous):
+            return range(max(sample - 1, 0), max(sample, int(not node.strong)))
+        if isinstance(node, tree.Temporal):
+            (first,), (last,) = self.span_at(node.window, np.array([sample]))
+            return range(first, min(last + 1, self.size))
+        behind = self.part(self.reach_back(node.window, sample), sample + 1).mirrored()
+        (first,), (last,) = behind.span(node.window, 1)
+        return range(sample - last, sample - first + 1)
 
     def span(self, window: Window, count: int | None = None) -> Span:
         """The first and last index, both included, in each sample's window.
@@ -89,7 +121,7 @@ class Timeline:
 
     def span_at(self, window: Window, samples: np.ndarray) -> Span:
         """`span` for the given samples alone."""
-        end = self.size - (window.high == math.inf)
+        end = self.size - (not self._overhangs(window))
         if offsets := self._in_steps(window).offsets:
             first, last = samples + offsets[0], samples + offsets[1]
             return np.minimum(first, self.size), np.minimum(last, end)
@@ -102,20 +134,17 @@ class Timeline:
         last[now + shortest > self.times[-1]] = end
         return first, last
 
+    def reach_back(self, window: Window, sample: int) -> int:
+        """The sample before the first that a past window from `sample` on can hold, or 0."""
+        earliest = self.times[sample] - self._rounded(window.high)[1] - self._resolution
+        return max(int(self.times.searchsorted(earliest)) - 1, 0)
+
     def before(self, delay: float) -> np.ndarray:
         """For each sample, the last one that is at least `delay` earlier; -1 if there is none."""
         return self.times.searchsorted(self.times - self._rounded(delay)[0], "right") - 1
 
     def _search(self, moments: np.ndarray, side: Literal["left", "right"] = "left") -> np.ndarray:
-        """`searchsorted`. For many moments `interp` is faster, as it starts from the last found."""
-        if len(moments) < 1000:
-            return self.times.searchsorted(moments, side)
-        start, stop = self.times.searchsorted([moments.min(), moments.max()])
-        near = np.arange(max(start - 1, 0), min(stop + 1, self.size), dtype=float)
-        stamps = self.times[int(near[0]) : int(near[-1]) + 1]
-        below = np.interp(moments, stamps, near).astype(np.intp)
-        passed = np.less if side == "left" else np.less_equal
-        return below + passed(self.times[below], moments)
+        return self.times.searchsorted(moments, side)
 
     def reach(self, window: Window, count: int) -> int:
         """How many samples the windows of the first `count` samples read."""
@@ -127,13 +156,13 @@ class Timeline:
     def unknown(self, window: Window, count: int) -> np.ndarray | None:
         """For which of the first `count` samples `unseen` matters; None if for none."""
         if offsets := self._in_steps(window).sliding:
-            if window.high == math.inf or count + offsets[1] <= self.size:
+            if not self._overhangs(window) or count + offsets[1] <= self.size:
                 return None
             mask = np.zeros(count, bool)
             mask[self.size - offsets[1] :] = True
             return mask
         first, last = self.span(window, count)
-        mask = (last == self.size) | (self.recorded & (first > last))
+        mask = (last == self.size) | self._unsampled(first, last)
         return mask if mask.any() else None
 
     def minimum(
@@ -198,10 +227,10 @@ class Timeline:
     ) -> Array:
         """Join the samples of each window. Unless `overlap`, each sample enters exactly once."""
         if offsets := self._in_steps(window).sliding:
-            past = neutral if window.high == math.inf else unseen
+            past = unseen if self._overhangs(window) else neutral
             return slide(values, join, neutral, past, offsets, count, overlap)
         first, last = self.span(window, count)
-        if self.recorded and (empty := first > last).any():
+        if (empty := self._unsampled(first, last)).any():
             first, last = np.where(empty, self.size, first), np.where(empty, self.size, last)
         return gather(values, join, neutral, unseen, (first, last), overlap)
 
@@ -213,7 +242,7 @@ class Timeline:
             first, last = offsets or (int(side[0]) for side in self.span(window, 1))
             if first <= last and first < self.size:
                 seen = pick.reduce(values[..., first : last + 1], axis=-1, keepdims=True)
-                return pick(seen, unseen) if last >= self.size and window.high < math.inf else seen
+                return pick(seen, unseen) if last >= self.size and self._overhangs(window) else seen
         if xp is np and window.low == 0 and window.high == math.inf:
             # All that lies beyond `count` is one value, and reducing is faster than accumulating.
             ahead = pick.accumulate(values[..., count - 1 :: -1], axis=-1)[..., ::-1]
@@ -221,6 +250,15 @@ class Timeline:
                 return ahead
             return pick(ahead, pick.reduce(values[..., count:], axis=-1, keepdims=True))
         return self.fold(values, pick, neutral, window, unseen, count)
+
+    def _overhangs(self, window: Window) -> bool:
+        """Whether what lies past the end counts, where `window` runs there."""
+        return window.high < math.inf and not self._closed
+
+    def _unsampled(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """Which windows are unknown for holding no sample."""
+        empty = (first > last) & self.recorded
+        return empty & (first < self.size) if self._closed else empty
 
     def _rounded(self, bound: float) -> tuple[float, float]:
         """The least and the most that a difference of stamps can be, and still mean `bound`."""

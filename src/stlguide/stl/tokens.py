@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stlguide.expr.notation import INFIX_WORDS, NAME, keyword
+from stlguide.expr.notation import INFIX_WORDS, NAME, SOFT_INFIX_WORDS, keyword
 from stlguide.runtime.errors import InputError
 
 LONGEST_TEXT = 200_000
@@ -14,6 +14,8 @@ _SYMBOLS = {
     "&": "& && ∧",
     "|": "| || ∨",
     "->": "-> => → ⇒ ⟹",
+    "<->": "<-> <=> ↔ ⇔ ⟺",
+    "xor": "⊕",
     "G": "□ ◻ ☐",
     "F": "◇ ◊ ♢ ⋄",
     "<=": "<= ≤ ⩽",
@@ -22,15 +24,14 @@ _SYMBOLS = {
     "-": "- −",
     "*": "* × ·",
     "^": "^ **",
-    **{symbol: symbol for symbol in ["==", "<", ">", "+", *"/@%()[],:"]},
+    **{symbol: symbol for symbol in ["==", "<", ">", "+", *"/@%()[],:;="]},
 }
 _MEANING = {
     spelling: kind for kind, spellings in _SYMBOLS.items() for spelling in spellings.split()
 }
 _HINTS = {
-    "=": "write == to compare, or >= and <=",
+    "/*": "the comment is not closed",
     "=<": "write <=",
-    **dict.fromkeys(["<->", "<=>", "↔", "⇔"], "write (a -> b) & (b -> a)"),
     **dict.fromkeys("`'\"", "the quoted name is not closed"),
     **dict.fromkeys("{}", "write an interval as F[0,5] and group with ( )"),
 }
@@ -38,11 +39,15 @@ _HINTS = {
 # A name with a unit or an index, such as `speed (m/s)` or `joint[2]`, needs no quotes if known.
 _SUFFIXED = re.compile(NAME.pattern + r" ?[(\[][^()\[\]]+[)\]]")
 _TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    r"(?P<comment>(?:#|//|@ ?topic\().*|/\*[\s\S]*?\*/)"  # rtamt's ROS annotations say nothing here
+    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<word>{NAME.pattern}|∞)"
-    r"""|(?P<name>`[^`]+`|"[^"]+"|'[^']+')"""
+    r"""|(?P<name>`[^`]+`|"[^"]*"|'[^']+')"""
     rf"|{'|'.join(map(re.escape, sorted([*_MEANING, *_HINTS], key=len, reverse=True)))}|\S"
 )
+# What would be a divisor, if `//` were Python's: a bracket, or one word and then no further word.
+_DIVISOR = re.compile(r"//\s*(?:\(|([\w.]+)\s*(?:([<>=!)])|[-+*/^%&|]|$))")
+_OPERAND_STARTS = ("number", "name", "(", "!", "F", "G")
 
 
 class Token(NamedTuple):
@@ -93,10 +98,40 @@ class Tokens:
         """Whether the bracket at `place` is an interval, as in `F[0,1] p`, and not an index."""
         if place not in self._lists:
             return False
-        after = self.tokens[self._lists[place] + 1]
+        return self.starts_operand(self._lists[place] + 1)
+
+    def holds_list(self, place: int) -> bool:
+        return place in self._lists
+
+    def starts_operand(self, place: int) -> bool:
+        """Whether the token at `place` can only begin an operand, and not follow one."""
+        token = self.tokens[place]
+        if token.kind != "word":
+            return token.kind in _OPERAND_STARTS
+        if keyword(token.text) in SOFT_INFIX_WORDS:
+            return not self.joins(place)
+        return token.text not in ("for", "if") and keyword(token.text) not in INFIX_WORDS
+
+    def joins(self, place: int) -> bool:
+        """Whether an interval or an operand follows the word at `place`, as after an operator."""
+        after = self.tokens[place + 1]
         if after.kind == "word":
             return after.text not in ("for", "if") and keyword(after.text) not in INFIX_WORDS
-        return after.kind in ("number", "name", "(", "!", "F", "G")
+        return after.kind in _OPERAND_STARTS or (after.kind == "[" and self.holds_list(place + 1))
+
+    def starts_line(self, place: int) -> bool:
+        return "\n" in self.text[self.tokens[place - 1].start : self.tokens[place].start]
+
+    def is_text(self, place: int) -> bool:
+        """Whether it is in double quotes and all that follows `==` or `!=`, as a log's text is."""
+        token = self.tokens[place]
+        return self.may_be_text(place) and self.text[token.start] == '"'
+
+    def may_be_text(self, place: int) -> bool:
+        token = self.tokens[place]
+        quoted = token.kind == "name" and self.text[token.start] in "'\""
+        compared = quoted and self.tokens[place - 1].kind in ("==", "!=")
+        return compared and self.tokens[place + 1].kind not in (*"+-*/^%@[",)
 
     def variables(self) -> set[str]:
         """Those of all loops."""
@@ -117,9 +152,14 @@ class Tokens:
 def _tokenise(text: str, is_plain: Callable[[str], bool]) -> list[Token]:
     if len(text) > LONGEST_TEXT:
         raise InputError(f"the text is too long: {len(text):,} characters, over {LONGEST_TEXT:,}")
-    tokens, position = [], 0
+    tokens, position = list[Token](), 0
     while match := _TOKEN.search(text, position):
         kind, found, (start, position) = match.lastgroup, match.group(), match.span()
+        if kind == "comment":
+            if tokens and _divides(text, tokens[-1], match, is_plain):
+                both = "write floor(a / b) to divide, or # for a comment"
+                raise marked(text, start, f"// is ambiguous here: {both}")
+            continue
         if kind == "name":
             found = found[1:-1]
         elif kind == "word" and (whole := _SUFFIXED.match(text, start)) and is_plain(whole[0]):
@@ -132,3 +172,14 @@ def _tokenise(text: str, is_plain: Callable[[str], bool]) -> list[Token]:
             position += kind in "FG" and text.startswith("_[", position)
         tokens.append(Token(kind, found, start))
     return [*tokens, Token("end", "", len(text.rstrip()))]
+
+
+def _divides(
+    text: str, before: Token, comment: re.Match[str], is_plain: Callable[[str], bool]
+) -> bool:
+    """Whether a comment could be a floor division, of which half would be dropped unseen."""
+    if before.kind not in ("number", "word", "name", ")", "]"):
+        return False
+    if not (after := _DIVISOR.match(comment[0])) or "\n" in text[before.start : comment.start()]:
+        return False
+    return not after[1] or bool(after[2]) or after[1][0].isdigit() or is_plain(after[1])

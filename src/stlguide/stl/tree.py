@@ -12,18 +12,39 @@ from stlguide.expr.syntax import (
     Constant,
     Eventually,
     Expr,
+    Flag,
     Formula,
+    Historically,
     Implies,
     Junction,
     Named,
+    Next,
     Not,
+    Once,
     Or,
+    Previous,
+    Since,
     Unary,
     Until,
     Window,
 )
 
-Temporal = Always | Eventually | Until
+Temporal = Always | Eventually | Until  # what planning knows: windows into the future
+Past = Historically | Once | Since
+Shift = Previous | Next
+Timed = Temporal | Past | Shift
+
+
+def mirrored(node: Past) -> Temporal:
+    """The operator that `node` is when time runs backwards."""
+    if isinstance(node, Since):
+        return Until(node.left, node.right, node.window, node.inclusive)
+    return (Eventually if isinstance(node, Once) else Always)(node.operand, node.window)
+
+
+def is_timed(formula: Formula) -> bool:
+    """Whether any part of it speaks of other samples than the present one."""
+    return any(isinstance(part, Timed) for part in subformulas(formula))
 
 
 def subformulas(formula: Formula) -> Iterator[Formula]:

@@ -12,7 +12,15 @@ import numpy as np
 from stlguide.expr.arrays import Array, Numeric, array, stack
 from stlguide.expr.conditions import Conditions, throughout
 from stlguide.expr.maps import OccupancyMap
-from stlguide.expr.notation import CALL, CONSTANT_WORDS, NAME, PREFIX_WORDS, keyword
+from stlguide.expr.notation import (
+    CALL,
+    CONSTANT_WORDS,
+    NAME,
+    PREFIX_WORDS,
+    SOFT_INFIX_WORDS,
+    SOFT_PREFIX_WORDS,
+    keyword,
+)
 from stlguide.expr.shapes import MOST_AXES
 from stlguide.expr.tree import TIME, Expr, number
 from stlguide.runtime.entries import as_number, as_table, check_type, described
@@ -22,6 +30,7 @@ from stlguide.stl.functions import FUNCTIONS
 from stlguide.stl.names import Resource, Table, Template, Value, mismatch, table_in
 from stlguide.stl.parser import Scope
 from stlguide.stl.size import MOST_EXPANDED
+from stlguide.stl.statements import read_specification
 from stlguide.stl.tokens import Tokens
 from stlguide.stl.tree import Formula, Named
 
@@ -29,13 +38,14 @@ Definitions = Mapping[
     str, Value | Template | OccupancyMap | str | float | Sequence[Any] | np.ndarray
 ]
 
+_WINDOWED = (*PREFIX_WORDS, *SOFT_PREFIX_WORDS, *SOFT_INFIX_WORDS, "U")
 _CALL = 4  # symbols in the shortest: f(x)
 
 
 def parse(text: str, definitions: Definitions | None = None) -> Formula:
     """The formula that `text` spells. Any name that is not defined is a signal."""
     check_type("text", text, str | Formula, "the text of a formula")
-    return as_formula(text, scope_of((), as_definitions(definitions), strict=False))
+    return as_formula(text, scope_of((), as_definitions(definitions), strict=False, logged=True))
 
 
 def as_definitions(given: Any) -> Definitions:
@@ -52,6 +62,7 @@ def scope_of(
     *,
     strict: bool = True,
     shadow: bool = False,
+    logged: bool = False,
     only_for: Any = None,
 ) -> Scope:
     """The meaning of each name. Definitions may be text, and may use one another in any order.
@@ -65,8 +76,8 @@ def scope_of(
             twice = Counter(name for name, _ in listed).most_common(1)[0][0]
             raise InputError(f"the name {twice!r} is defined twice")
     resolved: dict[str, Value | Template] = {}
-    scope = Scope(signals, resolved, FUNCTIONS, strict)
-    for name in _in_order_of_use(given, only_for):
+    scope = Scope(signals, resolved, FUNCTIONS, strict, logged)
+    for name in _in_order_of_use(given, only_for, logged):
         value = given[name]
         with located(f"{'data' if isinstance(value, OccupancyMap | Table) else 'define'}.{name}"):
             taken = (name in signals or name in scope.arrays) and not shadow
@@ -105,7 +116,7 @@ def as_formula(value: Any, scope: Scope) -> Formula:
         return formula
     if not isinstance(value, str):
         raise InputError(f"expected a formula, not {described(value)}")
-    return scope.formula(value)
+    return read_specification(value, scope)
 
 
 def as_expression(value: Any, scope: Scope) -> Expr:
@@ -153,12 +164,14 @@ def _texts(value: Any) -> Iterator[str]:
             yield value if isinstance(value, str) else value.text
 
 
-def _uses(value: Any, definitions: Mapping[str, Any]) -> Iterator[str]:
+def _uses(value: Any, definitions: Mapping[str, Any], logged: bool) -> Iterator[str]:
     """Each mention of a definition."""
     for text in _texts(value):
         source = Tokens(text, definitions.__contains__)
         hidden = {*getattr(value, "parameters", ()), *source.variables()}
         for place, token in enumerate(source.tokens[:-1]):
+            if logged and source.is_text(place):
+                continue
             if table := table_in(token.text, definitions):
                 yield table
             if token.text not in definitions or token.text in hidden:
@@ -166,18 +179,18 @@ def _uses(value: Any, definitions: Mapping[str, Any]) -> Iterator[str]:
             after = source.tokens[place + 1].kind
             if after == "(" and not isinstance(definitions[token.text], Template):
                 continue
-            window = keyword(token.text) in (*PREFIX_WORDS, "U") and source.opens_window(place + 1)
+            window = keyword(token.text) in _WINDOWED and source.opens_window(place + 1)
             if after != "number" and not window:
                 yield token.text
 
 
-def _in_order_of_use(definitions: Mapping[str, Any], only_for: Any) -> list[str]:
+def _in_order_of_use(definitions: Mapping[str, Any], only_for: Any, logged: bool) -> list[str]:
     uses: dict[str, list[str]] = {}
-    waiting = list(definitions if only_for is None else _uses(only_for, definitions))[::-1]
+    waiting = list(definitions if only_for is None else _uses(only_for, definitions, logged))[::-1]
     while waiting:
         if (name := waiting.pop()) not in uses:
             with located(f"define.{name}"):
-                uses[name] = list(_uses(definitions[name], definitions))
+                uses[name] = list(_uses(definitions[name], definitions, logged))
             waiting += uses[name]
     try:
         order = list(TopologicalSorter(uses).static_order() if any(uses.values()) else uses)

@@ -1,0 +1,84 @@
+"""Holes in a log: stretches in which samples are missing, so that nothing is known.
+
+Each hole gets two blank samples, one near each end. A window that reaches into the hole then holds
+a blank or no sample at all, and either way it is unknown. That costs the same however long the
+hole is. Since a blank stands for the whole stretch, every subformula is unknown there.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stlguide.stl.timeline import Timeline
+
+LONGEST = 5  # usual steps, beyond which a step is a hole
+_VAST = 50  # usual steps
+_SURE, _FEWEST = 8, 3  # steady steps that show a pace for certain, and at all
+_STEADY = 1.5  # a step within this factor of the median keeps the pace
+_REGULAR = 0.75  # the share of steps that keep it, in a regular log
+_BURST = 32  # steps, over which bursts even out
+_ENOUGH = 2048  # steps to judge by
+
+
+def longest_step(stamps: np.ndarray) -> float:
+    """The longest step that is no hole. It is infinite for a log that has no regular pace."""
+    return _longest(np.diff(stamps))
+
+
+def _longest(steps: np.ndarray) -> float:
+    steps = steps if steps.all() else steps[steps > 0]
+    usual, steady = _pace(steps)
+    if steady:  # a few steady steps may be chance, so they make a hole only of a vast one
+        return usual * LONGEST if steady >= _SURE or steps.max() > usual * _VAST else math.inf
+    # Stamps taken on receipt come in bursts, and keep a pace only over many steps.
+    usual, steady = _pace(steps[: len(steps) // _BURST * _BURST].reshape(-1, _BURST).sum(1))
+    return usual if steady else math.inf
+
+
+def _pace(steps: np.ndarray) -> tuple[float, int]:
+    """The median step, and how many are near it; 0 unless most are."""
+    if len(steps) < _FEWEST:
+        return math.inf, 0
+    if len(steps) > _ENOUGH:  # picked by the golden ratio, which no rhythm in the log can follow
+        steps = steps[(np.arange(_ENOUGH) * (0.6180339887 * len(steps))).astype(int) % len(steps)]
+    usual = float(np.partition(steps, middle := (len(steps) - 1) // 2)[middle])
+    steady = int(np.count_nonzero((steps >= usual / _STEADY) & (steps <= usual * _STEADY)))
+    return usual, steady * (steady >= max(_FEWEST, _REGULAR * len(steps)))
+
+
+def is_hole(step: Any, longest: float) -> Any:
+    return step > longest * 1.001  # so that rounding does not decide for a step of just that length
+
+
+def blanks_between(before: Any, after: Any, longest: float) -> tuple[Any, Any]:
+    """The times of a hole's two blanks: as a rule half a step from the samples round it."""
+    inset = longest / (2 * LONGEST)
+    return before + inset, after - inset
+
+
+def with_holes(
+    timeline: Timeline, longest: float | None = None
+) -> tuple[Timeline, np.ndarray | None]:
+    """The timeline with blanks in each step over `longest`, and the old index of each sample.
+
+    A blank has the index of the sample before it. With no hole there are no indices.
+    """
+    if timeline.dt is not None and longest is None:
+        return timeline, None
+    steps = np.diff(times := timeline.times)
+    longest = _longest(steps) if longest is None else longest
+    if not is_hole(steps.max(initial=0), longest):
+        return timeline, None
+    (before,) = np.nonzero(is_hole(steps, longest))
+    places = np.repeat(before + 1, 2)
+    blanks = np.column_stack(blanks_between(times[before], times[before + 1], longest)).ravel()
+    blank = np.insert(np.zeros(timeline.size, bool), places, True)
+    return timeline.restamped(np.insert(times, places, blanks), blank), np.cumsum(~blank) - 1
+
+
+def spread(values: np.ndarray, timeline: Timeline, source: np.ndarray | None) -> np.ndarray:
+    """A signal on the timeline that `with_holes` gave, with NaN at the blanks."""
+    if source is None or timeline.blank is None:
+        return values
+    return np.where(timeline.blank, np.nan, values[..., source])

@@ -1,0 +1,64 @@
+"""Boolean and text signals. Both are held as numbers, so all that handles signals handles them."""
+
+from functools import lru_cache
+
+from stlguide.expr.operators import ZERO
+from stlguide.expr.past import PAST
+from stlguide.expr.tree import TIME, Expr, names, number
+from stlguide.runtime.errors import InputError
+from stlguide.stl.printing import brief
+from stlguide.stl.tree import Comparison, Flag, Formula, subformulas, transformed
+
+
+@lru_cache(maxsize=1024)
+def code(text: str) -> float:
+    """The number that stands for `text`: 52 bits of its hash, the same in every log and task."""
+    from hashlib import blake2b  # late, as most tasks have no text
+
+    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=7).digest()
+    return float(int.from_bytes(digest) >> 4)
+
+
+def signal_in(value: object) -> str:
+    """The signal that `value` is, now or earlier; or nothing."""
+    while isinstance(value, Expr) and value.op in PAST:
+        value = value.args[0]
+    named = isinstance(value, Expr) and value.op == "name" and value.name
+    return named if named and named != TIME else ""
+
+
+def is_set(value: Expr) -> Flag:
+    return Flag(value, "!=", ZERO)
+
+
+def reads(value: Expr, op: str, text: str) -> Flag:
+    """`value == "text"`, or `!=`."""
+    if not (name := signal_in(value)):
+        raise InputError("only a signal can be compared with text; put a name in backticks")
+    return Flag(value, op, number(code(text)), text, (name,))
+
+
+def text_signals(formula: Formula) -> frozenset[str]:
+    """The signals that `formula` takes for text."""
+    flags = (part for part in subformulas(formula) if isinstance(part, Flag))
+    return frozenset(name for flag in flags for name in flag.texts)
+
+
+def with_texts(formula: Formula) -> Formula:
+    """The formula in which what equals a text signal is text too. Other uses of one are refused."""
+    while texts := text_signals(formula):
+        formula = transformed(formula, lambda part: _as_text(part, texts))
+        if text_signals(formula) == texts:
+            break
+    return formula
+
+
+def _as_text(part: Formula, texts: frozenset[str]) -> Formula:
+    if not isinstance(part, Comparison) or (isinstance(part, Flag) and part.texts):
+        return part
+    if not (read := [name for name in names(part.left, part.right) if name in texts]):
+        return part
+    sides = signal_in(part.left), signal_in(part.right)
+    if part.op not in ("==", "!=") or not all(sides):
+        raise InputError(f"{read[0]!r} is compared with text, so it is no number: {brief(part)}")
+    return Flag(part.left, part.op, part.right, None, sides)
