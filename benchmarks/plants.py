@@ -21,10 +21,10 @@ HEADER = (
 )
 
 
-def learn(name, plant_text, best, seed, referee, reference=False, **options):
+def learn(name, plant_text, best, seed, referee, reference=False):
     """Trials until the task is met, trials until within 2%, cost over the best, and seconds."""
     plant = stlguide.ModelPlant(stlguide.loads(plant_text))
-    solution = stlguide.solve(stlguide.loads(example(name)), plant=plant, seed=seed, **options)
+    solution = stlguide.solve(stlguide.loads(example(name)), plant=plant, seed=seed)
     if referee and solution.solved:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "plant.toml"
@@ -68,19 +68,15 @@ def main():
     parser.add_argument("--seeds", type=int, default=10, help="for each reference pair")
     parser.add_argument("--plants", type=int, default=2, help="of each kind for each model")
     parser.add_argument("--first", type=int, default=2000, help="the seed of the first of those")
-    parser.add_argument("--no-model", action="store_true", help="guided PI2 on paper-b instead")
     parser.add_argument("--referee", type=imported, help="an independent judge's source file")
     args = parser.parse_args()
 
     print(HEADER)
-    options = {"method": "pi2"} if args.no_model else {}
-    for name in ["paper-b"] if args.no_model else BEST_KNOWN:
-        text, best = example(f"{name}-real"), BEST_KNOWN[name]
-        results = [
-            learn(name, text, best, s, args.referee, True, **options) for s in range(args.seeds)
-        ]
+    for name, best in BEST_KNOWN.items():
+        text = example(f"{name}-real")
+        results = [learn(name, text, best, s, args.referee, True) for s in range(args.seeds)]
         show(name, f"{name}-real", results)
-    for name in () if args.no_model or not args.plants else MODELS:
+    for name in MODELS if args.plants else ():
         results = []
         for kind in KINDS:
             for seed in range(args.first, args.first + args.plants):

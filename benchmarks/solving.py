@@ -1,6 +1,6 @@
-"""The default method: quality, time, memory, growth and what each stage earns.
+"""The default method: its quality on bundled and random problems, and how its time grows.
 
-    python benchmarks/solving.py [reference] [random] [growth] [replan] [ablation]
+    python benchmarks/solving.py [reference] [random] [growth]
 
 Prints Markdown tables; docs/benchmarks/solving.md explains them.
 """
@@ -23,8 +23,6 @@ from random_problems import random_problem
 
 import stlguide
 from stlguide.io.results import save
-from stlguide.planning.planner import Planner
-from stlguide.planning.start import Stages
 
 EXAMPLES = Path(stlguide.__file__).parent / "examples"
 BEST = json.loads((Path(__file__).parent / "best.json").read_text())
@@ -152,76 +150,7 @@ def growth(args, pool):
         row(name, f"{usual:.3f}", f"{large:.3f}", f"{large / usual:.1f}")
 
 
-def replan(args, pool):
-    rng, pushed, changed = np.random.default_rng(0), [], []
-    for name in ("paper-a", "paper-b", "paper-c"):
-        solution = stlguide.solve(stlguide.load(EXAMPLES / f"{name}.toml"))
-        for now in range(10, 240, 10):
-            states, inputs = solution.states[: now + 1].copy(), solution.inputs[:now]
-            states[-1] += rng.normal(0, 0.02, 2)
-            pushed.append(timed(stlguide.replan, solution, states, inputs))
-            deadline, stay = rng.uniform(8, 9), rng.uniform(0, 1)
-            task = f"F[0,{deadline:.1f}] G[0,{stay:.1f}] goal & G (!rock & !pond)"
-            changed.append(
-                timed(stlguide.replan, solution, solution.states[: now + 1], inputs, task)
-            )
-    table("replan", "median, ms", "slowest tenth, ms", "solved")
-    for name, runs in (("after a push", pushed), ("with a new formula", changed)):
-        middle, slow = 1e3 * np.quantile([seconds for _, seconds in runs], [0.5, 0.9])
-        row(
-            name,
-            f"{middle:.1f}",
-            f"{slow:.1f}",
-            f"{sum(run.solved for run, _ in runs)}/{len(runs)}",
-        )
-
-
-def searched(problem, **stages):
-    return Planner(problem, stages=Stages(**stages)).search()
-
-
-def learned(problem, polish=False, **options):
-    run = stlguide.solve(problem, method="pi2", **options).run
-    finite = np.isfinite(run.states).all()
-    return Planner(problem).refine(run.states, run.inputs) if polish and finite else run
-
-
-VARIANTS = {
-    "the default": searched,
-    "without restarts": partial(searched, restarts=False),
-    "without restarts or the search over schedules": partial(searched, restarts=False, moves=False),
-    "without restarts or the evolution of sketches": partial(
-        searched, restarts=False, sketches=False
-    ),
-    "the polish alone, from random schedules": partial(
-        searched, restarts=False, moves=False, sketches=False
-    ),
-    "guided PI2, then the polish": partial(learned, polish=True),
-    "guided PI2 alone": learned,
-    "PI2 without a guide": partial(learned, guide="none"),
-}
-
-
-def all_variants(name):
-    problem = stlguide.load(EXAMPLES / f"{name}.toml")
-    runs = [timed(variant, problem) for variant in VARIANTS.values()]
-    return [(excess(name, run), seconds) for run, seconds in runs]
-
-
-def ablation(args, pool):
-    results = np.array(list(pool.map(all_variants, BEST)))
-    table("variant", "solved", "within 5%", "within 1%", "median, s")
-    for name, (gaps, seconds) in zip(VARIANTS, results.transpose(1, 2, 0), strict=True):
-        row(
-            name,
-            np.isfinite(gaps).sum(),
-            (gaps <= 5).sum(),
-            (gaps <= 1).sum(),
-            f"{median(seconds):.2f}",
-        )
-
-
-PARTS = {part.__name__: part for part in (reference, random, growth, replan, ablation)}
+PARTS = {part.__name__: part for part in (reference, random, growth)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

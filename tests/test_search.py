@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from conftest import EXAMPLES
 from hard_scenes import scene
-from limits import chain
 from solving import field
 
 import stlguide
@@ -119,12 +118,20 @@ def test_keeping_on_needs_a_time_limit(tmp_path, capsys):
     assert main(line) == 2 and "give a time limit" in capsys.readouterr().err
 
 
+def chain(states, steps, term="{}"):
+    """Each state follows the one before."""
+    names = ["u", *(f"x{i}" for i in range(states))]
+    start = ", ".join(f"{x} = 0" for x in names[1:])
+    rates = ", ".join(f'{x} = "{term.format(a)} - {x}"' for a, x in itertools.pairwise(names))
+    return problem("F x1 >= 0.3", start, "u", rates, 4, 4 / steps, "u^2")
+
+
 @pytest.mark.parametrize(
     ("made", "message"),
     [
-        (lambda: chain(40).replace(dt=4e-5), "41 states and inputs the limit is 23,794 steps"),
+        (lambda: chain(40, 100_000), "41 states and inputs the limit is 23,794 steps"),
         (lambda: field(200, 0).replace(dt=5e-4), "comparisons the limit is"),
-        (lambda: chain(460, "sin({})"), "the limit for a nonlinear system"),
+        (lambda: chain(460, 100, "sin({})"), "the limit for a nonlinear system"),
     ],
 )
 def test_what_would_not_fit_in_memory_is_refused(made, message):

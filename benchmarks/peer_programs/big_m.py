@@ -49,6 +49,7 @@ def on_scip() -> None:
 
     model, plans = pyscipopt.Model(), []
     model.hideOutput()
+    # SCIP's wheel crashes unless its NLP solver is off.
     model.setParams({"nlp/disable": True, "limits/time": PROBLEM["limit"], "limits/gap": 1e-4})
     columns, spelt = build(
         lambda low, high, whole: model.addVar(lb=low, ub=high, vtype="CI"[whole]), model.addCons

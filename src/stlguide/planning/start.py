@@ -25,9 +25,8 @@ from stlguide.runtime.budget import Budget
 
 @dataclass(frozen=True)
 class Stages:
-    """Which stages of the search run. Turning one off shows what it contributes."""
+    """How much of the search runs. Searches that serve another do less."""
 
-    sketches: bool = True
     moves: float = 1.0  # a share of the usual effort
     restarts: bool = True
 
@@ -90,7 +89,7 @@ class Explorer:
         sketched = self.aimed(grid, start)
         sketcher = self._sketcher(sketched)
         persistence = start.refinement + (start.target is not None and start.number > 0)
-        sketches = sketcher(rng, budget, persistence * self.stages.sketches)
+        sketches = sketcher(rng, budget, persistence)
         guesses = _guesses(grid, start, sketches, sketcher, rng)
         one_visit = sketches.visits <= 1
         rival = settings.HOPELESS_ROUTE if one_visit else np.inf
