@@ -299,7 +299,7 @@ def test_mistakes_are_named(tmp_path, file, old, new, message):
 def test_what_needs_equations_is_refused(solved):
     for refused in (
         lambda: stlguide.solve(solved.problem, method="pi2", plant=lambda x, u, t: x),
-        lambda: stlguide.train(solved.problem),
+        lambda: stlguide.train(solved.problem, recipe="paper"),
     ):
         with pytest.raises(InputError, match="needs a system's equations"):
             refused()

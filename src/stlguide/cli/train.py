@@ -1,5 +1,6 @@
 """Learn a guide for a problem's system, predicates and cost, for `solve --method pi2 --guide FILE`.
 
+On a MuJoCo model, the guide learns how the model steps, on all cores, and serves any task and cost.
 If training is interrupted, the same command goes on from where it stopped.
 """
 
@@ -52,6 +53,12 @@ def run(args: argparse.Namespace) -> int:
         raise
     score = record["held_out"]
     print(f"Trained on {record['examples']} examples in {record['seconds']:.0f} s: {args.out}")
+    if problem.system.simulator:
+        print(
+            f"On {score['steps']} held-out steps, its model of the simulator errs by "
+            f"{score['error']:.1%} of a typical change, in the state that it knows least."
+        )
+        return 0
     print(
         f"On {score['problems']} held-out problems, the guide alone differs from PI2 by "
         f"{score['median_excess']:+.1%} at the median (lower is better), and is at most 5% worse "

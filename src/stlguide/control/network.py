@@ -75,7 +75,7 @@ class Architecture:
         count = len(weights["shift"])
         place = (features[:count] - weights["shift"]) * weights["scale"]
         if self.design == "paper":
-            return xp.tanh(_layers(weights, "main", place, dropout))
+            return xp.tanh(layers(weights, "main", place, dropout))
 
         described = features[count:].reshape(-1, SCALARS + self.inputs, features.shape[-1])
         pull = (described[:, PULL, None] * described[:, SCALARS:]).sum(0)
@@ -83,7 +83,7 @@ class Architecture:
         route = xp.broadcast_to(route, (self.routes, features.shape[-1]))
         if self.design == "scene":
             seen = xp.concat([place, features[count:], pull, route])
-            scaled, free = xp.split(_layers(weights, "main", seen, dropout), 2)
+            scaled, free = xp.split(layers(weights, "main", seen, dropout), 2)
         else:
             scaled, free = _pooled(weights, described, pull / strength, route, dropout)
         return pull + strength * scaled + _FREE_SHARE * free
@@ -110,14 +110,14 @@ def _pooled(
     ]
     routes = xp.broadcast_to(route[:, None], (len(route), count, batch))
     seen = xp.concat([scalars, xp.stack(relative), routes]).reshape(-1, count * batch)
-    each = _layers(weights, "each", seen, dropout).reshape(-1, count, batch) * scalars[IN_USE]
+    each = layers(weights, "each", seen, dropout).reshape(-1, count, batch) * scalars[IN_USE]
     pooled = xp.concat([xp.maximum(each[1:].max(1), 0), scalars[PULL].max(0)[None], route])
-    along, across, free_along, free_across = _layers(weights, "main", pooled, dropout)
+    along, across, free_along, free_across = layers(weights, "main", pooled, dropout)
     away = (0.1 * xp.maximum(each[0], 0)[:, None] * normals).sum(0)
     return along * forward + across * sideways + away, free_along * forward + free_across * sideways
 
 
-def _layers(weights: Weights, name: str, values: Array, dropout: Dropout | None) -> Array:
+def layers(weights: Weights, name: str, values: Array, dropout: Dropout | None) -> Array:
     xp = values.__array_namespace__()
     for layer in range(sum(key.startswith(f"{name} matrix") for key in weights)):
         if layer:

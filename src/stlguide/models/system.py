@@ -113,8 +113,7 @@ class System:
         a `start`, a simulator leaves out what plans from there keep clear of.
         """
         if self.simulator and self.outputs:
-            own = replace(self, states=self.states[: -len(self.outputs)], outputs=())
-            model = own.dynamics(dt, repeats=repeats, rough=rough, start=start)
+            model = self.without_outputs.dynamics(dt, repeats=repeats, rough=rough, start=start)
             return Observed(model, self.simulator.outputs(self.outputs))
         if self.memory and self.continuous:
             model = _remembering(replace(self, limits=(), correction=None), dt, rough, start)
@@ -138,6 +137,12 @@ class System:
             return ()
         others = set(names(*expressions)).difference(self.signals)
         return tuple(sorted(filter(self.simulator.has_output, others)))
+
+    @property
+    def without_outputs(self) -> "System":
+        if not self.outputs:
+            return self
+        return replace(self, states=self.states[: -len(self.outputs)], outputs=())
 
     def check_equations(self, user: str) -> None:
         if self.simulator:

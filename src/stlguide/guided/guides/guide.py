@@ -14,6 +14,7 @@ from stlguide.expr.tape import Tape
 from stlguide.expr.tree import Expr, names
 from stlguide.guided.funnels.table import PredicateTable
 from stlguide.guided.guides.law import Blueprint
+from stlguide.guided.guides.step_model import StepModel, fits
 from stlguide.models.system import System
 from stlguide.runtime.atomic import write_atomically
 from stlguide.runtime.entries import as_path
@@ -44,15 +45,19 @@ class Purpose:
                 f"the guide was trained for {what} {trained}; the problem has {given}"
             )
 
+        forms = ["equations" if it.equations else "a simulator" for it in (self, system)]
+        if forms[0] != forms[1]:
+            raise differ("a system given by", *forms)
+        system = system.without_outputs
         for what in ("states", "inputs"):
             if (trained := getattr(self, what)) != (given := getattr(system, what)):
                 raise differ(f"the {what}", ", ".join(trained), ", ".join(given))
         if self.continuous != system.continuous:
             kinds = ["discrete time", "continuous time"]
             raise differ("a system in", kinds[self.continuous], kinds[system.continuous])
-        if not self.continuous and self.dt != dt:
+        if (system.simulator or not self.continuous) and self.dt != dt:
             raise differ("the time step", self.dt, dt)
-        for state, old, new in zip(self.states, self.equations, system.equations, strict=True):
+        for state, old, new in zip(self.states, self.equations, system.equations, strict=False):
             if not same_function(old, new):
                 raise differ(f"the equation of {state}", old, new)
         if self.limits != input_limits(system):
@@ -81,19 +86,31 @@ class Purpose:
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """A network that follows any funnels at a low cost. `stlguide.train` makes one."""
+    """What `stlguide.train` has learnt of a system, to follow any funnels at a low cost."""
 
     purpose: Purpose
-    blueprint: Blueprint
+    blueprint: Blueprint | None  # None for a simulator, whose guide learns a model of its steps
     weights: Mapping[str, np.ndarray]
     record: Mapping[str, Any] = field(default_factory=dict)  # how it was trained, and its score
+
+    def step_model(self, system: System) -> StepModel | None:
+        """Its model of the simulator of `system`, if it has one. That simulates a few steps."""
+        if self.blueprint:
+            return None
+        system = system.without_outputs
+        if not fits(self.weights, len(system.states), len(system.inputs)):
+            raise InputError("the guide's weights do not fit its network: train it again")
+        model = StepModel(self.weights)
+        model.check(system.dynamics(self.purpose.dt), system.states)
+        return model
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the file that `stlguide.load_guide` reads."""
         as_path("path", path)
         purpose = dict(vars(self.purpose))
         graphs = {name: purpose.pop(name) for name in _GRAPHS}
-        settings = {"purpose": purpose, "network": asdict(self.blueprint), "record": self.record}
+        network = self.blueprint and asdict(self.blueprint)
+        settings = {"purpose": purpose, "network": network, "record": self.record}
         write_atomically(path, encode(Contents(self.weights, graphs, settings), kind="guide"))
 
 
@@ -107,12 +124,12 @@ def load_guide(path: str | PathLike[str]) -> Guide:
             fields = settings["purpose"] | {name: contents.graphs[name] for name in _GRAPHS}
             fields |= {name: tuple(value) for name, value in fields.items() if type(value) is list}
             purpose = Purpose(**fields)
-            blueprint = Blueprint(**settings["network"])
+            blueprint = Blueprint(**settings["network"]) if purpose.equations else None
         except InputError:
             raise
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"the guide's description is malformed ({error!r})") from None
-        if blueprint.design not in get_args(Design):
+        if blueprint and blueprint.design not in get_args(Design):
             raise unknown("kind of network", blueprint.design, get_args(Design))
         return Guide(purpose, blueprint, contents.arrays, settings["record"])
 

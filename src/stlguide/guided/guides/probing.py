@@ -3,6 +3,9 @@
 PPC needs the slope of each margin by the input. Through several integrators that slope says little,
 and before a contact it is zero. So at each stage a few steps of PI2 choose the inputs of the next
 several stages, by how well the simulator then keeps to the funnels, and the first is taken.
+
+A trained guide probes its model of the simulator instead. Only the inputs that it takes are then
+simulated, and each stage starts from where they really led.
 """
 
 from collections.abc import Callable
@@ -16,10 +19,12 @@ from stlguide.expr.tree import names, number
 from stlguide.guided import pi2
 from stlguide.guided.funnels.curves import Funnels
 from stlguide.guided.funnels.table import PredicateTable
+from stlguide.guided.guides.step_model import StepModel
+from stlguide.models.dynamics import Dynamics
 
 _WINDOW = 4  # stages in one look ahead
-_PROBES = 16
-_SPREADS = np.geomspace(0.05, 1, _PROBES // 2)  # of an input's scale, for each mirrored pair
+_PROBES, _IMAGINED_PROBES = 16, 64  # in a round, on the simulator and on a model of it
+_SPREADS = (0.05, 1)  # of an input's scale, for the first mirrored pair and the last
 _NARROW = 0.25  # scales them about inputs that have worked before
 _RULE = pi2.Rule(sharpness=2)
 # Weights beside a ramp's: of what the task requires, of a gap to close, and of a typical cost.
@@ -40,11 +45,22 @@ class _Probe(NamedTuple):
 class Prober:
     """It cuts the horizon into `stages`. `steps` counts those that it has simulated."""
 
-    def __init__(self, table: PredicateTable, stages: int, check: Callable[[], object]) -> None:
-        self._table, self._check, self.steps = table, check, 0
+    def __init__(
+        self,
+        table: PredicateTable,
+        stages: int,
+        check: Callable[[], object],
+        model: StepModel | None = None,
+    ) -> None:
+        self._table, self._check, self._model, self.steps = table, check, model, 0
+        self._probes = _IMAGINED_PROBES if model else _PROBES
+        self._spreads = np.geomspace(*_SPREADS, self._probes // 2)[:, None]
         self._problem = problem = table.problem
         system, self._length = problem.system, table.typical_margin()
         assert system.simulator
+        own = system.without_outputs
+        self._dynamics, self._own = own.dynamics(problem.dt), len(own.states)
+        self._outputs = system.simulator.outputs(system.outputs) if system.outputs else None
         self._stride = -(-problem.steps // stages)
         self._starts = range(0, problem.steps, self._stride)
         self._rest = system.saturation(system.simulator.trim(problem.start))
@@ -55,12 +71,17 @@ class Prober:
         self._typical_cost = 0.0
 
     @property
-    def round(self) -> int:
+    def least(self) -> int:
+        """The fewest steps that a pass simulates."""
+        return self._problem.steps if self._model else self._round
+
+    @property
+    def _round(self) -> int:
         """The steps that one round of probes at every stage takes."""
         return sum(map(self._round_at, self._starts))
 
     def _round_at(self, start: int) -> int:
-        return _PROBES * min(_WINDOW * self._stride, self._problem.steps - start)
+        return self._probes * min(_WINDOW * self._stride, self._problem.steps - start)
 
     @np.errstate(all="ignore")
     def follow(
@@ -69,17 +90,20 @@ class Prober:
         path: np.ndarray | None,
         guess: np.ndarray | None,
         random: np.random.Generator,
+        rounds: int,
         steps: int,
     ) -> np.ndarray:
         """Inputs (N, m) that keep to one lane of `funnels`, and near a `path` (n, N + 1).
 
-        It starts from the inputs of a `guess`, and simulates at least one `round`, up to `steps`.
+        It starts from the inputs of a `guess`, and takes up to `rounds` of probes at the average
+        stage. It simulates at most `steps`, which must be no fewer than `least`.
         """
         problem, saturation, stride = self._problem, self._problem.system.saturation, self._stride
         state, plan, taken = np.array(problem.start), self._rest[None], []
-        end, owed, scale = self.steps + steps, self.round, np.tile(saturation.scale, _WINDOW)
+        owed, scale = self._round, np.tile(saturation.scale, _WINDOW)
+        left = rounds * owed if self._model else min(rounds * owed, steps)
         for start in self._starts:
-            usual = max((end - self.steps) // owed // 2, 1)
+            usual = max(left // owed // 2, 1)
             owed -= self._round_at(start)
             if guess is not None:
                 plan = np.r_[plan, guess[start::stride][len(plan) :]] if start else guess[::stride]
@@ -89,37 +113,40 @@ class Prober:
                 self._check()
                 spread = 1 if guess is None or (best and best.at_stake) else _NARROW
                 search = pi2.Search(best.plan.ravel() if best else mean, spread * scale)
-                noise = random.standard_normal((_PROBES // 2, len(mean))) * _SPREADS[:, None]
+                noise = random.standard_normal((self._probes // 2, len(mean))) * self._spreads
                 samples = pi2.sample(search, np.r_[noise, -noise])
                 samples[-1] = mean
-                plans = saturation(samples.reshape(_PROBES, _WINDOW, -1))
-                states, inputs = self._probe(state, start, plans)
+                plans = saturation(samples.reshape(self._probes, _WINDOW, -1))
+                inputs = plans.repeat(stride, 1)[:, : problem.steps - start]
+                states = self._run(self._model or self._dynamics, state, start, inputs)
+                left -= self._round_at(start)
                 values, at_stake = self._values(states, inputs, start, funnels, path)
-                mean = pi2.update(search, plans.reshape(_PROBES, -1), values, _RULE).mean
+                mean = pi2.update(search, plans.reshape(self._probes, -1), values, _RULE).mean
                 i = values.argmin()
                 if not best or values[i] < best.value:
                     best = _Probe(values[i], at_stake[i], plans[i], states[i], inputs[i])
-                affordable = self.steps + self._round_at(start) + owed <= end
+                affordable = self._round_at(start) + owed <= left
                 if not affordable or (done >= usual and not best.at_stake):
                     break
             assert best
             taken.append(best.inputs[:stride])
             state, plan = best.states[len(taken[-1])], best.plan[1:]
+            if self._model:
+                state = self._run(self._dynamics, best.states[0], start, taken[-1][None])[0, -1]
         return np.concatenate(taken)
 
-    def _probe(
-        self, state: np.ndarray, start: int, plans: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The runs from `state` at the sample `start`, with an input of `plans` for each stage."""
-        problem, step = self._problem, self._problem.dynamics.step
-        self.steps += self._round_at(start)
-        return rollout(
-            lambda points, k: step(points, (start + k) * problem.dt),
-            lambda _, k: plans[:, k // self._stride],
-            np.tile(state, (_PROBES, 1)),
-            self._round_at(start) // _PROBES,
-            plans.shape[-1],
+    def _run(
+        self, system: Dynamics | StepModel, state: np.ndarray, start: int, inputs: np.ndarray
+    ) -> np.ndarray:
+        """The states (P, k + 1, n) from `state` at the sample `start`, under `inputs` (P, k, m)."""
+        self.steps += inputs[..., 0].size * (system is self._dynamics)
+        states, _ = rollout(
+            lambda points, k: system.step(points, (start + k) * self._problem.dt),
+            lambda _, k: inputs[:, k],
+            np.tile(state[: self._own], (len(inputs), 1)),
+            *inputs.shape[1:],
         )
+        return np.concatenate([states, self._outputs(states)], -1) if self._outputs else states
 
     def _waiting(self, margins: np.ndarray, due: np.ndarray) -> np.ndarray:
         """The robot's own goals that must wait, as it first has to bring a loose body to one."""

@@ -33,7 +33,7 @@ class Initialisation:
         self._written = Written.of(objective.table)
         knots = min(_KNOTS, problem.steps)
         self._values = knots if settings.noise == "knots" else problem.steps
-        self._depth = _NETWORK_DEPTH if steering.name == "network" and not settings.additive else 1
+        self._depth = _NETWORK_DEPTH if steering.weights and not settings.additive else 1
 
     def first(self, runs: Sequence[Run]) -> list[Group]:
         """Candidates from earlier `runs`, and from meeting every goal as late as allowed."""

@@ -12,7 +12,6 @@ times in place of the scouting, and the race starts from the best inputs that it
 """
 
 import itertools
-import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -24,10 +23,10 @@ from stlguide.guided import pi2
 from stlguide.guided.funnels.curves import Funnels
 from stlguide.guided.funnels.table import PredicateTable
 from stlguide.guided.guides.feedforward import feedforward
-from stlguide.guided.guides.probing import Prober
 from stlguide.guided.online import candidate as at
 from stlguide.guided.online.candidate import Candidate, Group, Sample
 from stlguide.guided.online.initialisation import SKETCH_ROLLOUTS, Initialisation
+from stlguide.guided.online.leading import Leader
 from stlguide.guided.online.objective import Objective
 from stlguide.guided.online.settings import Settings
 from stlguide.guided.online.steering import Batch, GuideChoice, Lanes, Steering
@@ -37,11 +36,7 @@ from stlguide.problem.problem import Problem
 _SCOUTING, _RACE = 0.05, 0.25  # shares of the budget
 _MOST_SCOUTS, _PATIENCE = 8, 80  # batches
 _FINALISTS = 8
-# On a simulator: the guide's rounds of probes at a stage, on average; its share of the budget once
-# the task is met; and how much less noise the race then takes, since nothing corrects it.
-_PASS, _LEADING, _UNGUIDED = 6, 0.85, 0.15
-_STAGES = (20, 10)  # of fresh passes, in turn: with fewer, the guide looks further ahead
-_WORTHWHILE = 0.05  # of the cost: a pass that gains less is followed by a fresh one
+_UNGUIDED = 0.15  # how much less noise a race on a simulator takes, since nothing corrects it
 _FEW = 4  # a candidate with more lanes than this gives one to its mean
 # In typical margins: runs this far apart took different ways, and a miss this small is a near one.
 _DISTINCT, _NEAR_MISS = 0.25, 0.03
@@ -85,13 +80,15 @@ class Learner:
         self.table = PredicateTable(problem)
         self.steering = Steering(self.table, guide, self.settings.additive)
         self.objective = Objective(self.table, self.settings.penalty)
-        probing = problem.system.simulator and guide != "none"
-        self._probers = [Prober(self.table, stages, check) for stages in _STAGES if probing]
         self.rollouts, self.spent = rollouts, 0
         self.size = min(self.settings.samples or batch_size(rollouts), rollouts)
         self._random = np.random.default_rng(seed)
         self._initialisation = Initialisation(self.objective, self.steering, self.settings)
         self._first = self._initialisation.first(start_from)
+        self._leader = None
+        if problem.system.simulator and guide != "none":
+            model = self.steering.model
+            self._leader = Leader(self.objective, self._initialisation, model, self, check)
         self._finalists: list[Sample] = []
         self._groups: list[Group] = []
         self._trials: list[Sample] = []
@@ -157,14 +154,15 @@ class Learner:
     def _open(self) -> Generator[list[Group], list[Sample], list[_Racer]]:
         initialisation, several = self._initialisation, self.settings.candidates > 1
         tried = [*(yield self._filled(self._first))]
-        if self._probers and (led := (yield from self._lead())):
+        leading = self._leader and self._leader.lead(self._first[-1], several, self._random)
+        if leading and (led := (yield from leading)):
             self.objective.calibrate(led)
             best = min(tried + led, key=self.objective.rank)
             deviation = initialisation.deviation(best) * _UNGUIDED
             return [_Racer(best.candidate, pi2.Search(best.parameters, deviation), best)]
         stuck = all(map(self.objective.shortfall, tried))
         affordable = self.spent + SKETCH_ROLLOUTS + 2 * self.size <= self.rollouts
-        if several and stuck and affordable and self.steering.name != "none" and not self._probers:
+        if several and stuck and affordable and self.steering.name != "none" and not self._leader:
             self.spent += SKETCH_ROLLOUTS
             sketched = initialisation.sketched(self._random)
             for first in range(0, len(sketched), self.size):
@@ -181,36 +179,6 @@ class Learner:
             ]
         field = self._distinct(tried, min(self.settings.candidates, self.size // 4))
         return [_Racer(t.candidate, pi2.Search(t.parameters, deviation), t) for t in field]
-
-    def _lead(self) -> Generator[list[Group], list[Sample], list[Sample]]:
-        """Send the probing guide along sketch after sketch, adapting funnels to each success."""
-        problem, objective, led = self.problem, self.objective, list[Sample]()
-        points = 500 + 50 * len(problem.system.signals)  # stepped, at most, to size the sketches
-        sizing = SKETCH_ROLLOUTS + math.ceil(points / problem.steps)
-
-        def left() -> int:
-            share = 1 if all(map(objective.shortfall, led)) else _LEADING
-            return (int(share * self.rollouts) - self.spent - self.size) * problem.steps
-
-        groups, finest = self._first[-1:], self._probers[0]
-        if self.settings.candidates > 1 and left() >= finest.round + sizing * problem.steps:
-            self.spent += sizing
-            sketched = self._initialisation.sketched(self._random)
-            groups = groups * bool(problem.funnels) + sketched[:1] + sketched
-        fresh, again = zip(itertools.cycle(groups), itertools.cycle(self._probers)), None
-        while left() >= finest.round:
-            (candidate, rows), prober = (again, finest) if again else next(fresh)
-            funnels, (path,) = candidate.realise(rows, objective.least_lift, 0)
-            before, steps = prober.steps, min(left(), _PASS * prober.round)
-            inputs = prober.follow(funnels, path, candidate.inputs, self._random, steps)
-            self.spent += math.ceil((prober.steps - before) / problem.steps)
-            (trial,) = yield [(replace(candidate, inputs=inputs), rows)]
-            stale = again and trial.cost > led[-1].cost - _WORTHWHILE * abs(led[-1].cost)
-            led, again = [*led, trial], None
-            if not (stale or objective.shortfall(trial)):
-                adapted, row = trial.candidate.adapted(trial, objective.level(trial), 0)
-                again = replace(adapted, path=None), row[None]
-        return led
 
     def _race(self, racers: list[_Racer]) -> _Plan:
         """Until the winner has all but stopped improving."""

@@ -40,14 +40,16 @@ class Steering:
         self.weights: dict[str, np.ndarray] = {}
         self.routes, margins = 1, table.margins
         self._rows = list(range(len(margins)))
-        if guide in _ANALYTIC:
-            self.name = str(guide)
+        self.model = None
+        if guide not in _ANALYTIC:
+            guide = guide if isinstance(guide, Guide) else _loaded(guide)
+            guide.purpose.check(problem.system, problem.dt)
+            self.model = guide.step_model(problem.system)
+        if not (isinstance(guide, Guide) and guide.blueprint):
+            self.name = "network" if self.model else str(guide)
             closed_form = "none" if problem.system.simulator else self.name  # or see `Prober`
             self.law = build_law(problem.system, problem.dt, margins, closed_form, additive)
         else:
-            problem.system.check_equations("a trained guide")
-            guide = guide if isinstance(guide, Guide) else _loaded(guide)
-            guide.purpose.check(problem.system, problem.dt)
             if guide.purpose.margins:
                 self._rows, margins = guide.purpose.rows(table), guide.purpose.margins
             self.name, self.weights, self.routes = (

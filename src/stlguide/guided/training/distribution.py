@@ -45,7 +45,7 @@ class Exercises(NamedTuple):
 class Distribution:
     def __init__(self, problem: Problem, ranges: Ranges, recipe: Recipe) -> None:
         self.problem, self.recipe, self.system = problem, recipe, problem.system
-        self.low, self.high = _box(problem, ranges)
+        self.low, self.high = start_box(problem, ranges)
         table = PredicateTable(problem)
         anywhere = recipe.design == "any-scene"
         self.scene = RandomScenes(table, self.low, self.high) if anywhere else OwnScene(table)
@@ -177,7 +177,7 @@ def _linear_sigmoid(xi: Array, penalty: Penalty) -> Array:
     return penalty.alpha * jnp.maximum(xi, 0) + barrier
 
 
-def _box(problem: Problem, ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
+def start_box(problem: Problem, ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest start. A state with no range starts where the problem's does."""
     states = problem.system.states
     low, high = np.array(problem.start), np.array(problem.start)

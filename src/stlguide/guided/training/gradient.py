@@ -10,7 +10,7 @@ import optax
 from stlguide.control.network import Weights
 from stlguide.evaluate.device import compile_
 
-_FIXED = ("shift", "scale")
+_FIXED = {"shift", "scale"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class GradientDescent:
     def stepper(self) -> Callable[[Weights, Any, Any], tuple[Weights, Any]]:
         def step(weights: Weights, state: Any, data: Any) -> tuple[Weights, Any]:
             slopes = jax.grad(self.loss)(weights, data)
-            slopes |= {name: jax.numpy.zeros_like(weights[name]) for name in _FIXED}
+            slopes |= {key: jax.numpy.zeros_like(weights[key]) for key in _FIXED & weights.keys()}
             updates, state = self.optimiser.update(slopes, state)
             return optax.apply_updates(weights, updates), state
 

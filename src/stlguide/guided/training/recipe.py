@@ -6,6 +6,8 @@ from stlguide.control.network import Design
 from stlguide.runtime.entries import as_choice, check_fields
 from stlguide.runtime.errors import InputError
 
+_MOST_EXPERIENCE = 10**8
+
 
 @dataclass(frozen=True)
 class Penalty:
@@ -19,6 +21,8 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Recipe:
+    """How `train` learns a guide. On a simulator only `experience` and `fitting_steps` count."""
+
     """How a guide is trained, for `train(recipe=...)`."""
 
     design: Design = "scene"
@@ -34,12 +38,19 @@ class Recipe:
     batch: int = 1024  # data points in a step of imitation
     dropout: float = 0.0
     tuning_steps: int = 800  # of descent through the guide's own rollouts
+    experience: int = 1_000_000  # steps of a simulator to explore
+    fitting_steps: int = 30_000  # of descent on the model of its step
 
     def __post_init__(self) -> None:
         check_fields(self)
         as_choice("optimiser", self.optimiser, ("adam", "sgdr"))
         if min(self.routes, self.examples, self.batch) < 1:
             raise InputError("a recipe needs at least one route, example and point in a batch")
+        if not (1 <= self.experience <= _MOST_EXPERIENCE and self.fitting_steps >= 1):
+            raise InputError(
+                f"a recipe needs at least one fitting step, and 1 to {_MOST_EXPERIENCE} steps of "
+                "experience"
+            )
 
 
 NAMED = {

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
 
@@ -11,11 +11,13 @@ import numpy as np
 
 from stlguide.control.network import Weights
 from stlguide.evaluate.device import compile_
+from stlguide.expr.tree import Expr
 from stlguide.guided.guides.guide import Guide, Purpose, input_limits
-from stlguide.guided.training import examples
+from stlguide.guided.training import examples, identification
 from stlguide.guided.training.checkpoint import Checkpoint
-from stlguide.guided.training.distribution import Distribution, Ranges
+from stlguide.guided.training.distribution import Distribution, Ranges, start_box
 from stlguide.guided.training.examples import Job, Solutions, Syllabus
+from stlguide.guided.training.exploration import Experience, Explorer, first_steps
 from stlguide.guided.training.gradient import GradientDescent
 from stlguide.guided.training.imitation import dataset, imitation
 from stlguide.guided.training.recipe import Recipe, recipe_called
@@ -46,16 +48,16 @@ def train(
 ) -> Guide:
     """A guide for the problem's system, predicates and cost, from starts within `ranges`.
 
+    On a simulator it learns a model of the steps, and serves any task and cost.
     `ranges` gives (lowest, highest) by state; other states start as in the problem. `recipe` is
     "default", "any-scene", "paper" or a Recipe. The guide is saved as `out`, if given. Until then
     the work is kept in `out` + ".partial", and the same call goes on from there.
     """
     began, recipe = time.perf_counter(), recipe_called(recipe)
     check_problem(problem)
-    problem.system.check_equations("training")
     if problem.augmented is not problem or problem.system.saturation.levels:
         raise InputError(
-            "a guide is trained by gradients on a coarser grid, so its problem can have "
+            "a guide is a smooth function of the present state, so its problem can have "
             "no prev, no delay and no whole-number inputs"
         )
     if (seed := as_seed(seed)) >= 2**63:
@@ -64,44 +66,76 @@ def train(
     check_type("watcher", watcher, Callable, "a function")
     spans = _spans({} if ranges is None else ranges)
     syllabus = Syllabus(problem, tuple(sorted(spans)), recipe, seed)
-    distribution = examples.distribution_of(syllabus)
-    if distribution.steps > _MOST_STEPS:
-        raise InputError(f"training takes at most {_MOST_STEPS} steps, not {distribution.steps}")
-    jobs = examples.jobs_for(syllabus)
     if out is not None:
         check_writable(as_path("out", out))
     checkpoint = Checkpoint(None if out is None else f"{out}.partial", _identity(syllabus))
+    learn = _model_of_steps if problem.system.simulator else _policy
     try:
-        held_out, *solved = _examples(jobs, checkpoint, executor, watcher)
-        typical_cost = float(np.median([found.typical_cost for _, found in solved]))
-        features, targets = dataset(distribution, solved)
-        architecture = distribution.learnt.law.architecture
-        assert architecture
-        points = features.reshape(-1, features.shape[-1]).T
-        weights: Weights = architecture.initial(points, np.random.default_rng(seed))
-        stages = (
-            imitation(distribution, features, targets, seed),
-            tuning(distribution, typical_cost, seed),
-        )
-        marks = 0.2, 0.3 if recipe.tuning_steps else 1.0, 1.0
-        for stage, *span in zip(stages, marks, marks[1:], strict=False):
-            weights = _descend(stage, weights, checkpoint, watcher, *span)
-        score = _held_out_score(distribution, weights, *held_out)
+        learnt = learn(syllabus, checkpoint, executor, watcher)
     except BaseException:
         checkpoint.save()
         raise
 
-    record = {"ranges": dict(spans), "seed": seed, "recipe": asdict(recipe), "held_out": score}
-    record |= {
-        "examples": sum(job.size for job, _ in solved),
-        "seconds": time.perf_counter() - began,
-    }
-    arrays = {name: np.asarray(values) for name, values in weights.items()}
-    guide = Guide(_purpose(distribution), distribution.blueprint, arrays, record)
+    record = {"ranges": dict(spans), "seed": seed, "recipe": asdict(recipe), **learnt.record}
+    arrays = {name: np.asarray(values) for name, values in learnt.weights.items()}
+    record["seconds"] = time.perf_counter() - began
+    guide = replace(learnt, weights=arrays, record=record)
     if out is not None:
         guide.save(out)
     checkpoint.discard()
     return guide
+
+
+def _policy(
+    syllabus: Syllabus, checkpoint: Checkpoint, executor: Executor | None, watcher: Watcher
+) -> Guide:
+    """On equations: examples from PI2, their imitation, and tuning through the network's runs."""
+    distribution, seed = examples.distribution_of(syllabus), syllabus.seed
+    if distribution.steps > _MOST_STEPS:
+        raise InputError(f"training takes at most {_MOST_STEPS} steps, not {distribution.steps}")
+    held_out, *solved = _examples(examples.jobs_for(syllabus), checkpoint, executor, watcher)
+    typical_cost = float(np.median([found.typical_cost for _, found in solved]))
+    features, targets = dataset(distribution, solved)
+    architecture = distribution.learnt.law.architecture
+    assert architecture
+    points = features.reshape(-1, features.shape[-1]).T
+    weights: Weights = architecture.initial(points, np.random.default_rng(seed))
+    stages = (
+        imitation(distribution, features, targets, seed),
+        tuning(distribution, typical_cost, seed),
+    )
+    marks = 0.2, 0.3 if syllabus.recipe.tuning_steps else 1.0, 1.0
+    for stage, *span in zip(stages, marks, marks[1:], strict=False):
+        weights = _descend(stage, weights, checkpoint, watcher, *span)
+    score = _held_out_score(distribution, weights, *held_out)
+    record = {"held_out": score, "examples": sum(job.size for job, _ in solved)}
+    scene = distribution.scene
+    purpose = _purpose(syllabus.problem, scene.labels, scene.margins if scene.labels else ())
+    return Guide(purpose, distribution.blueprint, weights, record)
+
+
+def _model_of_steps(
+    syllabus: Syllabus, checkpoint: Checkpoint, executor: Executor | None, watcher: Watcher
+) -> Guide:
+    """On a simulator: exploration, and a network that fits what was seen."""
+    problem, recipe, seed = syllabus.problem, syllabus.recipe, syllabus.seed
+    if recipe.design == "paper":
+        problem.system.check_equations("the recipe 'paper'")
+    starts = np.array(start_box(problem, dict(syllabus.ranges)))
+    explorer = Explorer.of(problem, starts, recipe.experience, seed)
+    names = {job: f"experience {job}" for job in range(explorer.jobs)}
+    waiting = [job for job, name in names.items() if name not in checkpoint]
+    for done, (job, found) in enumerate(explorer.run(waiting, executor), start=1):
+        checkpoint.put(names[job], found)
+        watcher(0.3 * (1 - (len(waiting) - done) / len(names)), "exploring")
+    held_out, *parts = (Experience(*checkpoint.leaves(name)) for name in names.values())
+    experience = Experience(*map(np.concatenate, zip(*parts, strict=True)))
+    fixed = identification.constants(problem, experience, explorer.sizes)
+    stage = identification.fitting(experience, fixed, recipe.fitting_steps, seed)
+    weights = _descend(stage, identification.initial(fixed, seed), checkpoint, watcher, 0.3, 1.0)
+    weights = {name: np.asarray(values) for name, values in {**weights, **fixed}.items()}
+    record = {"held_out": identification.score(weights, held_out), "examples": len(experience[0])}
+    return Guide(_purpose(problem, (), ()), None, weights, record)
 
 
 def _spans(ranges: Ranges) -> list[tuple[str, tuple[float, float]]]:
@@ -165,17 +199,17 @@ def _held_out_score(
     }
 
 
-def _purpose(distribution: Distribution) -> Purpose:
-    system, cost, labels = distribution.system, distribution.problem.cost, distribution.scene.labels
+def _purpose(problem: Problem, labels: tuple[str, ...], margins: tuple[Expr, ...]) -> Purpose:
+    system, cost = problem.system, problem.cost
     return Purpose(
         system.states,
         system.inputs,
         system.equations,
         input_limits(system),
         system.continuous,
-        distribution.problem.dt,
+        problem.dt,
         labels,
-        distribution.scene.margins if labels else (),
+        margins,
         repr(cost) if cost else "",
     )
 
@@ -183,5 +217,7 @@ def _purpose(distribution: Distribution) -> Purpose:
 def _identity(syllabus: Syllabus) -> str:
     """Differs if anything that training depends on does."""
     # The task's text adds how its operators nest, which the description leaves out.
-    problem = [describe(syllabus.problem), str(syllabus.problem.task)]
+    problem: list[Any] = [describe(syllabus.problem), str(syllabus.problem.task)]
+    if syllabus.problem.system.simulator:  # a function's name does not say what it does
+        problem.append(first_steps(syllabus.problem).tolist())
     return digest([problem, syllabus.ranges, asdict(syllabus.recipe), syllabus.seed])
