@@ -1,3 +1,4 @@
+import math
 import random
 
 import naive
@@ -25,6 +26,9 @@ PLACES = {"rock": "abs(x - 2) <= 0.5", "goal": "x >= 4", "safe": "G !rock"}
         ("G (x >= 0) & G (x != 1)", "x != 1: fails by 0 at t = 2"),
         ("G (goal -> F[0,3] rock)", "the window from t = 6 runs to t = 9, but the trace ends at 6"),
         ("G[0,2] G[0,0.5] G[2,2] x > -1", "from t = 2 holds no sample (sample 1)"),
+        ("G (goal -> historically[0,3] !rock)", "rock: entered by 0.03 at t = 4.2"),
+        ("G once[1,9] x > -1", "the window from t = 0 lies before the first sample"),
+        ("G next x > 0", "no sample follows t = 6"),
         ("G (sqrt(1 - x) > -1)", "has no value at t = 4.2"),
     ],
 )
@@ -39,7 +43,7 @@ def test_the_deciding_predicate_has_the_tasks_robustness(even, long_window, monk
     monkeypatch.setattr("stlguide.stl.explain._LONG", long_window)
     rng = random.Random(even)
     for _ in range(150):
-        formula = naive.random_formula(rng)
+        formula = naive.random_formula(rng, past=rng.random() < 0.6)
         signals, times = naive.random_trace(rng, rng.randint(1, 14), even)
         found = check(formula, signals, time=times)
         explanation, series = found.explanation, found.over_time()
@@ -48,7 +52,10 @@ def test_the_deciding_predicate_has_the_tasks_robustness(even, long_window, monk
             assert (part.lower, part.upper) == (whole.lower[part.sample], whole.upper[part.sample])
         if found.verdict == "inconclusive":
             assert explanation.predicate is None
-            assert "window" in explanation.reason
+            assert "window" in explanation.reason or "no sample follows" in explanation.reason
+        elif explanation.predicate is None:
+            assert "before" in explanation.reason
+            assert abs(found.robustness if found.satisfied else found.robustness_upper) == math.inf
         else:
             ends = [p for p in explanation.parts if p.deciding and not p.formula.children]
             decided = found.robustness if found.satisfied else found.robustness_upper

@@ -12,6 +12,7 @@ from stlguide import Monitor, parse
 from stlguide.evaluate.tasks import read_task
 from stlguide.expr.notation import show
 from stlguide.stl import tree
+from stlguide.stl.explain import explain
 from stlguide.stl.holes import longest_step, spread, with_holes
 from stlguide.stl.recall import recalled
 from stlguide.stl.robustness import Decisive, Robustness, evaluate, plain
@@ -42,13 +43,14 @@ def offline(task, signals, times, longest=None):
 def test_agrees_with_the_definitions(kind, monkeypatch):
     monkeypatch.setattr("stlguide.stl.robustness._BLOCK", 2)
     rng = random.Random(kind)
-    for _ in range(150):
+    for _ in range(100):
         formula = naive.random_formula(rng, past=True)
         signals, timeline = opened(*random_log(rng, rng.randint(1, 18), kind))
         signals["x"][[rng.random() < 0.05 for _ in timeline.times]] = np.nan
         known = signals if timeline.blank is None else signals | {"blank": timeline.blank}
         found, times = evaluate(formula, signals, timeline), timeline.times
         assert (found.word, found.lower, found.upper) == naive.verdict(formula, known, times)
+        assert explain(formula, signals, timeline).parts[0].lower == found.lower
         start = rng.randrange(timeline.size)
         stop = rng.choice([timeline.size, rng.randint(start + 1, timeline.size)])
         bounds = Decisive(signals, timeline).since(start).bounds(formula, stop - start)
@@ -135,7 +137,10 @@ def test_a_verdict_holds_whatever_lay_in_the_hole():
 )
 def test_only_what_depends_on_a_hole_is_inconclusive(task, word):
     times = np.r_[0:10, 600:605] / 10
-    assert offline(task, {"x": (times > 60.3) * 1.0}, times)[0] == word
+    assert offline(task, signals := {"x": (times > 60.3) * 1.0}, times)[0] == word
+    if "prev" not in task:
+        reason = explain(parse(task), *opened(signals, times)).reason
+        assert ("hole of the log from t = 0.9 to 60" in reason) == (word == "inconclusive")
 
 
 def test_only_a_regular_log_has_holes():

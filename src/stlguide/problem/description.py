@@ -5,7 +5,7 @@ from typing import Any
 from stlguide.expr.tree import Expr, to_rows
 from stlguide.problem.problem import Problem
 from stlguide.stl.predicates import margin_of
-from stlguide.stl.tree import Temporal, margins, subformulas
+from stlguide.stl.tree import Past, Temporal, margins, subformulas
 
 
 def describe(problem: Problem) -> list[Any]:
@@ -14,7 +14,7 @@ def describe(problem: Problem) -> list[Any]:
     shape = [
         [
             type(part).__name__,
-            repr(part.window) if isinstance(part, Temporal) else getattr(part, "count", ""),
+            repr(part.window) if isinstance(part, Temporal | Past) else getattr(part, "count", ""),
         ]
         for part in subformulas(problem.task)
     ]

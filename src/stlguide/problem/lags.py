@@ -13,6 +13,7 @@ from stlguide.models.memory import Row
 from stlguide.models.system import System
 from stlguide.problem.parts import Cost, Uncertainty, UserFunnel
 from stlguide.runtime.errors import InputError, located
+from stlguide.stl.forward import forward
 from stlguide.stl.predicates import with_sides
 from stlguide.stl.timeline import ROUNDING
 from stlguide.stl.tree import Formula, margins
@@ -31,8 +32,9 @@ def augmented_fields(
     steps: int,
 ) -> dict[str, Any]:
     """These parts of a problem, rewritten to read a memory; nothing if none reads the past."""
+    written, task = task, forward(task, dt, steps, system.inputs)
     if not _reads_past(system.equations, (task, *system.limits), cost):
-        return {}
+        return {} if task == written else {"system": system, "task": task}
     lags = _Lags(system, dt, steps)
     with located(f"system.{'rate' if system.continuous else 'next'}"):
         equations = lags.expressions(system.equations, rates=system.continuous)

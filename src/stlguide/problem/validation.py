@@ -16,11 +16,12 @@ from stlguide.problem.parts import Cost, Uncertainty, UserFunnel
 from stlguide.problem.sensors import check_sensor
 from stlguide.runtime.entries import check_type
 from stlguide.runtime.errors import InputError, located, unknown
+from stlguide.stl.forward import forward
 from stlguide.stl.horizon import horizon_needed
 from stlguide.stl.printing import brief
 from stlguide.stl.size import SizeCheck
 from stlguide.stl.timeline import step_range
-from stlguide.stl.tree import Flag, Formula, Past, Shift, Temporal, is_timed, margins, subformulas
+from stlguide.stl.tree import Flag, Formula, Temporal, is_timed, margins, subformulas
 
 MOST_STEPS = 100_000
 MOST_SUBSTEPS = 1_000_000  # of a simulator, in the whole horizon
@@ -117,9 +118,8 @@ def check_task(task: Formula, system: System, steps: int, dt: float) -> None:
     with located("task"):
         _check_reads(system, *margins(task))
         _check_measurable(task)
+        task = forward(task, dt, steps, system.inputs)
         for node in subformulas(task):
-            if isinstance(node, Past | Shift):
-                raise InputError(f"{brief(node)} can be checked, but not planned for")
             if isinstance(node, Temporal):
                 first, last = step_range(node.window, dt)
                 if first > last:

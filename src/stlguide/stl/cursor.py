@@ -126,7 +126,8 @@ class Cursor:
             is_list = self.source.holds_list(self.position + 1)
             return op * (self.source.opens_window(self.position + 1) or (surely and is_list))
         if after.kind in ("+", "-"):
-            return op * (surely and self._sign_follows())
+            # With no list of signals, `next -1` is more likely a difference.
+            return op * (surely and (self.names.strict or op in "OH") and self._sign_follows())
         return op * self.source.starts_operand(self.position + 1)
 
     def _sign_follows(self) -> bool:

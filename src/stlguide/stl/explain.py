@@ -13,7 +13,7 @@ import numpy as np
 from stlguide.expr.tree import TIME, names, signal
 from stlguide.stl import tree
 from stlguide.stl.normal import normalise
-from stlguide.stl.printing import brief
+from stlguide.stl.printing import brief, rounded
 from stlguide.stl.robustness import Bounds, Decisive, negated, plain
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline, as_timeline
@@ -40,7 +40,7 @@ class Part:
 @dataclass(frozen=True)
 class Explanation:
     reason: str
-    predicate: Formula | None  # None where a window decides, by lacking samples
+    predicate: Formula | None  # None where a window or a hole decides, by lacking samples
     sample: int
     time: float  # since the first sample
     values: Mapping[str, float]  # of the signals that the predicate reads there
@@ -82,7 +82,7 @@ def _shown_children(node: Formula) -> tuple[Formula, ...]:
     """None for a predicate: a comparison, or a name for some comparisons."""
     if isinstance(node, tree.Named):
         below = tree.subformulas(node.operand)
-        return node.children * any(isinstance(n, tree.Named | tree.Temporal) for n in below)
+        return node.children * any(isinstance(n, tree.Named | tree.Timed) for n in below)
     return node.children
 
 
@@ -141,7 +141,9 @@ class _Explainer:
         follow = _LOWER if lower > 0 else _UPPER if upper < 0 else _TRUTH
         self.visit(formula, 0, sample, follow, True)
         last = next(part for part in reversed(self.parts) if part.deciding)
-        if _shown_children(last.formula):
+        if self.is_blank(last.sample):
+            reason, predicate, read = self.about_hole(last, last.sample), None, list[str]()
+        elif _shown_children(last.formula):
             reason, predicate, read = self.about_window(last), None, []
         else:
             reason, predicate = self.about_predicate(last), last.formula
@@ -169,6 +171,9 @@ class _Explainer:
         # An epoch clock leaves rounding noise after the sixth decimal.
         return float(f"{round(now - start, 6 if start > 1e8 else 15):.12g}")
 
+    def is_blank(self, sample: int) -> bool:
+        return self.timeline.blank is not None and bool(self.timeline.blank[sample])
+
     def bounds(self, node: Formula, sample: int, count: int) -> Bounds:
         return self.semantics.since(sample).bounds(node, count)
 
@@ -179,10 +184,11 @@ class _Explainer:
         lower, upper = plain(self.at(node, sample)).tolist()
         self.parts.append(Part(node, depth, sample, self.time(sample), lower, upper, deciding))
         children = _shown_children(node)
-        choice = self.choose(node, sample, follow) if children else None
-        if isinstance(node, tree.Temporal) and choice is None:
+        known = children and not self.is_blank(sample)
+        choice = self.choose(node, sample, follow) if known else None
+        if known and isinstance(node, tree.Temporal | tree.Past) and choice is None:
             # No sample decides it; show its operands where they did best or worst so far.
-            seen = _UPPER if isinstance(node, tree.Always) else _LOWER
+            seen = _UPPER if isinstance(node, tree.Always | tree.Historically) else _LOWER
             choice, deciding = self.choose(node, sample, seen), False
         chosen, when = choice or (-1, sample)
         # A premise can set the robustness of a broken implication, but the fault is what follows.
@@ -198,23 +204,38 @@ class _Explainer:
 
     def choose(self, node: Formula, sample: int, follow: int) -> tuple[int, int] | None:
         """The operand and the sample that give `node` its value at `sample`."""
-        if len(node.children) == 1 and not isinstance(node, tree.Temporal):
+        if isinstance(node, tree.Shift):
+            return next(((0, read) for read in self.timeline.read_by(node, sample)), None)
+        if len(node.children) == 1 and not isinstance(node, tree.Timed):
             return 0, sample
-        line, size = self.timeline.part(sample, self.timeline.size), 1
+        start, stop, ahead, way = sample, sample + 1, node, 1
         if isinstance(node, tree.Temporal):
             # One more sample shows that the window does not run past the end.
-            size = min(line.reach(node.window, 1) + 1, line.size)
+            stop += self.timeline.part(sample, self.timeline.size).reach(node.window, 1)
+        elif isinstance(node, tree.Past):
+            if self.lies_before_start(node, sample):
+                return None
+            start, ahead, way = (
+                self.timeline.reach_back(node.window, sample),
+                tree.mirrored(node),
+                -1,
+            )
+        line = self.timeline.part(start, stop)
+        line, samples = line if way > 0 else line.mirrored(), np.arange(min(line.size, _LONG))
         values = [
-            self.followed(child, sample, size, follow, _flips(node, place))
+            self.followed(child, start, line.size, follow, _flips(node, place))[::way]
             for place, child in enumerate(node.children)
         ]
-        line, samples = line.part(0, size), np.arange(min(size, _LONG))
-        if isinstance(node, tree.Temporal) and size > _LONG:
-            samples = _candidates(node, values, self.followed(node, sample, 1, follow)[0], line)
+        if isinstance(ahead, tree.Temporal) and line.size > _LONG:
+            samples = _candidates(ahead, values, self.followed(node, sample, 1, follow)[0], line)
             line = line.select(samples)
         margins = np.array([each[samples] for each in values])[:, None]
-        found = _weakest(node, margins, line, (-np.inf, np.inf, 0.0)[follow])
-        return found and (found[0], sample + int(samples[found[1]]))
+        found = _weakest(ahead, margins, line, (-np.inf, np.inf, 0.0)[follow])
+        return found and (found[0], sample + way * int(samples[found[1]]))
+
+    def lies_before_start(self, node: tree.Past, sample: int) -> bool:
+        all_earlier = replace(node, window=tree.Window(node.window.low))
+        return not self.timeline.read_by(all_earlier, sample)
 
     def followed(
         self, node: Formula, sample: int, count: int, follow: int, flip: bool = False
@@ -228,7 +249,7 @@ class _Explainer:
     def about_predicate(self, part: Part) -> str:
         lower, upper = self.at(part.formula, part.sample)
         holds, amount = lower > 0, abs(part.lower if lower > 0 else part.upper)
-        by = f" by {amount:.4g}" * (amount < np.inf)  # a Boolean has no amount
+        by = f" by {rounded(amount, 4)}" * (amount < np.inf)  # a Boolean has no amount
         if not holds and upper > 0:
             words = "has no value"
         elif isinstance(part.formula, tree.Constant):
@@ -241,11 +262,25 @@ class _Explainer:
 
     def about_window(self, part: Part) -> str:
         node, now = part.formula, part.time
-        assert isinstance(node, tree.Temporal)
-        _, last = self.timeline.span_at(node.window, np.array([part.sample]))
-        if last[0] < self.timeline.size:
-            words = "holds no sample"
-        else:
-            end = self.time(self.timeline.size - 1)
-            words = f"runs to t = {now + node.window.high:.12g}, but the trace ends at {end:.12g}"
+        if isinstance(node, tree.Shift):
+            side = "follows" if isinstance(node, tree.Next) else "comes before"
+            return f"{brief(node)}: no sample {side} t = {now:.12g}"
+        assert isinstance(node, tree.Temporal | tree.Past)
+        end, words = self.timeline.size - 1, "holds no sample"
+        if isinstance(node, tree.Past) and self.lies_before_start(node, part.sample):
+            words = "lies before the first sample"
+        elif isinstance(node, tree.Temporal) and (
+            self.timeline.span_at(node.window, np.array([part.sample]))[1][0] > end
+        ):
+            words = f"runs to t = {now + node.window.high:.12g}, "
+            words += f"but the trace ends at {self.time(end):.12g}"
+        elif not (read := self.timeline.read_by(node, part.sample)):
+            for near in (min(read.start, end), read.start - 1):
+                if self.is_blank(near):
+                    return self.about_hole(part, near)
         return f"{brief(node)}: the window from t = {now:.12g} {words}"
+
+    def about_hole(self, part: Part, blank: int) -> str:
+        before = blank - 1 - self.is_blank(blank - 1)
+        ends = f"from t = {self.time(before):.12g} to {self.time(before + 3):.12g}"
+        return f"{brief(part.formula)}: unknown in the hole of the log {ends}"

@@ -22,6 +22,7 @@ from stlguide.problem.problem import Problem, check_problem
 from stlguide.problem.values import Values
 from stlguide.runtime.entries import as_number, as_seed, check_type, described
 from stlguide.runtime.errors import InputError, located
+from stlguide.stl.forward import lookback
 from stlguide.synthesis.solution import Solution
 from stlguide.synthesis.solve import solve
 
@@ -81,6 +82,8 @@ class MPC:
                 raise InputError(f"must be 0 or more, not {margin:g}")
         if sliding and problem.cost and problem.cost.arrival:
             raise InputError("cost.arrival: a sliding horizon has no first arrival to pay for")
+        if sliding and lookback(problem.task) > problem.horizon:
+            raise InputError("task: a sliding horizon can look back no further than it is long")
         self.problem, self.sliding, self.time_limit = problem, sliding, float(limit)
         self._doubts = Doubts(float(margin), RandomModel.of(problem).noise)
         self._values = Values(problem)
