@@ -6,6 +6,7 @@ import sys
 
 from stlguide.cli import main
 from stlguide.cli.signals import stop_as_on_ctrl_c
+from stlguide.cli.streams import outlast_closed_pipes
 
 
 def run() -> None:
@@ -16,6 +17,7 @@ def run() -> None:
     # as long as solving a small problem.
     gc.set_threshold(50_000)
     stop_as_on_ctrl_c()
+    outlast_closed_pipes()
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -5,7 +5,6 @@ the exit status. Only the module of the command that was asked for is imported.
 """
 
 import argparse
-import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,7 +15,7 @@ from stlguide.runtime.errors import InputError, unknown
 
 COMMANDS = {
     "solve": "find a verified controller for a problem file",
-    "check": "say whether a recorded trace meets a task, and why",
+    "check": "say whether recorded logs meet tasks, and why",
     "train": "learn a guide that speeds up later solving",
     "simulate": "replay a saved controller, with noise, another start or another plant",
     "export": "write a saved controller as C",
@@ -33,10 +32,12 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # as Python does for standard error
+    if hasattr(sys.stdout, "reconfigure"):  # as Python does for standard error
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        print(end="", flush=True)  # so that a full disk is reported
+        return status
     except InputError as error:
         return _fail(str(error), BAD_INPUT)
     except OSError as error:
