@@ -36,6 +36,7 @@ from .io.data.tables import read_table as read_table
 from .io.export import export as export
 from .io.problem import load as load
 from .io.problem import loads as loads
+from .io.requirements import check_all as check_all
 from .io.results import save as save
 from .models.library import double_integrator as double_integrator
 from .models.library import mujoco_system as mujoco_system

@@ -44,36 +44,38 @@ def read_task(task: Task, definitions: Definitions | None = None, signals: Any =
     if isinstance(task, str) and not definitions:
         return _read_text(task, signals)
     if isinstance(formula := problem.task if problem else task, Formula):
-        return _read_formula(_Same(formula))
+        return _read_formula(Same(formula))
     return _read(task, definitions, signals)
 
 
 def _read(task: Any, definitions: Definitions, signals: Collection[str] | None) -> Read:
-    scope = scope_of(
-        signals or (), definitions, strict=signals is not None, shadow=True, logged=True
-    )
+    how = {"strict": signals is not None, "shadow": True, "logged": True}
+    try:
+        scope = scope_of(signals or (), definitions, **how)
+    except InputError:  # a definition that this task does not use may name what this log lacks
+        scope = scope_of(signals or (), definitions, **how, only_for=task)
     with located("task"):
         formula = with_texts(as_formula(task, scope))
     present, echoes = with_echoes(formula)
     return present, tuple(names(*margins(formula))), echoes
 
 
-class _Same:
+class Same:
     """A cache key by identity. A formula's own hash takes as long as checking a short trace."""
 
-    def __init__(self, formula: Formula) -> None:
-        self.formula = formula
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
     def __hash__(self) -> int:
-        return id(self.formula)
+        return id(self.value)
 
     def __eq__(self, other: Any) -> bool:
-        return self.formula is other.formula
+        return self.value is other.value
 
 
 @lru_cache(maxsize=64)
-def _read_formula(key: _Same) -> Read:
-    return _read(key.formula, {}, None)
+def _read_formula(key: Same) -> Read:
+    return _read(key.value, {}, None)
 
 
 @lru_cache(maxsize=64)

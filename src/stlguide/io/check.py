@@ -1,13 +1,15 @@
 """Checking a recorded trace against a task."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from stlguide.evaluate.tasks import (
+    Same,
     Task,
     by_name,
     inputs_of,
@@ -16,11 +18,15 @@ from stlguide.evaluate.tasks import (
     read_task,
     recorded,
 )
-from stlguide.io.logs.trace import Source, Trace
+from stlguide.io.logs.log import Clocking, Timing
+from stlguide.io.logs.source import Source, are_paths
+from stlguide.io.logs.timing import timing_of
+from stlguide.io.logs.trace import Trace
 from stlguide.runtime.entries import check_type
 from stlguide.runtime.errors import InputError, located
-from stlguide.stl.recall import recalled
+from stlguide.stl.recall import Echo, recalled
 from stlguide.stl.robustness import Verdict, evaluate
+from stlguide.stl.texts import text_signals
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Formula
 from stlguide.stl.vocabulary import Definitions, as_definitions
@@ -38,6 +44,9 @@ class Check:
     trace: Trace = field(repr=False)
     result: Verdict
     problem: "Problem | None" = field(default=None, repr=False)
+    definitions: Definitions = field(default_factory=dict, repr=False)
+    log: str = ""  # the file's name
+    name: str = ""  # of the requirement
 
     @property
     def verdict(self) -> Any:
@@ -82,8 +91,23 @@ class Check:
     def reason(self) -> str:
         """The explanation in one line, with the row and the values there."""
         found = self.explanation
-        values = [f"{name} = {value:.6g}" for name, value in found.values.items()][:6]
-        return f"{found.reason} ({', '.join([self.trace.place(found.sample), *values])})"
+        values = [f"{name} = {self._shown(name, value)}" for name, value in found.values.items()]
+        return f"{found.reason} ({', '.join([self.trace.place(found.sample), *values[:6]])})"
+
+    def _shown(self, name: str, value: float) -> str:
+        if math.isnan(value):
+            return "unknown"
+        words = (labels[value] for labels in self.trace.labels.values() if value in labels)
+        return next((f'"{word}"' for word in words), f"{value:.6g}")
+
+    @cached_property
+    def untriggered(self) -> tuple[Formula, ...]:
+        """The implications whose left side never held where it was looked at."""
+        from stlguide.stl.vacuity import untriggered
+
+        if self.result.lower.ndim:
+            raise InputError("this is a batch: pick one trace, as in result[0]")
+        return untriggered(self.task, self.signals, self.timeline)
 
     def over_time(self) -> "Iterator[Series]":
         """The bounds of each subformula at every sample."""
@@ -99,7 +123,7 @@ class Check:
 
     def __bool__(self) -> bool:
         """Whether every trace satisfies the task, so that `assert check(...)` means something."""
-        return bool(self.result.satisfied.all())
+        return bool(self.result.satisfied.size and self.result.satisfied.all())
 
     def __repr__(self) -> str:
         if self.result.lower.ndim:
@@ -120,41 +144,83 @@ def check(
     time: Any = None,
     dt: float | None = None,
     time_scale: float | None = None,
+    max_gap: float | None = None,
     definitions: Definitions | None = None,
 ) -> Check:
     """Say whether `trace` meets `task`, which is text, a formula or a `Problem`.
 
-    The trace is a CSV, TSV or Parquet file, a data frame, or a dictionary of arrays with time on
-    the last axis and any batch axes before it; or a `Solution`. For a `Problem` it may also be an
-    array of states, (..., samples, states).
+    The trace is a log file, a list of files that are one run, a data frame, or a dictionary of
+    arrays with time on the last axis and any batch axes before it; or a `Solution`. For a `Problem`
+    it may also be an array of states, (..., samples, states).
 
     Time is the column `t` or `time`; else give `time` (a column's name, or the stamps) or `dt`.
-    `time_scale` converts it to the unit of the task's intervals. A gap in the data that the task
-    reads raises `InputError`.
+    `time_scale` converts it to the unit of the task's intervals. A signal keeps its value for at
+    most `max_gap`, which by default is a few of its usual steps; after that it is unknown.
     """
     problem, definitions = problem_of(task), as_definitions(definitions)
     inputs = inputs_of(problem)
-    for name, value in (("dt", dt), ("time_scale", time_scale)):
-        if value is not None:
-            check_type(name, value, float)
     if hasattr(trace, "policy") and hasattr(trace, "problem"):  # a Solution
         from stlguide.evaluate.scores import signals_of
 
         definitions, inputs = {**trace.problem.definitions, **definitions}, inputs_of(trace.problem)
-        trace = signals_of(trace.problem, trace.states, trace.inputs)
-    if problem and dt is None:
-        dt = problem.dt
+        problem_dt, trace = trace.problem.dt, signals_of(trace.problem, trace.states, trace.inputs)
+    else:
+        problem_dt = problem.dt if problem else None
+    if problem and not are_paths(trace):
+        with located("trace"):
+            trace = by_name(task, trace)
+    source = Source(trace, time, clocking(dt, time_scale, max_gap), problem_dt)
+    return judge(task, source, definitions, inputs)
 
-    with located("trace"):
-        trace = by_name(task, trace)
-    source = Source(trace, time, dt)
-    formula, names, echoes = read_task(task, definitions, source.columns)
-    read = source.read(recorded(problem, names, source.columns), time_scale)
-    read.signals.update(outputs_from(problem, names, read.signals))
-    if echoes:
-        past = recalled(echoes, read.signals, read.timeline, inputs)
-        read = read._replace(signals=read.signals | past)
-    return Check(formula, read, evaluate(formula, read.signals, read.timeline), problem)
+
+def clocking(dt: Any, time_scale: Any, max_gap: Any) -> Clocking:
+    for name, value in (("dt", dt), ("time_scale", time_scale), ("max_gap", max_gap)):
+        if value is not None:
+            check_type(name, value, float)
+            if not (0 < value < math.inf or (name, value) == ("max_gap", math.inf)):
+                raise InputError(f"{name}: must be positive and finite, not {value:g}")
+    return Clocking(*(value and float(value) for value in (dt, time_scale, max_gap)))
+
+
+class Needs(NamedTuple):
+    """A task, and what it reads of a log."""
+
+    formula: Formula
+    names: tuple[str, ...]
+    echoes: tuple[Echo, ...]
+    texts: frozenset[str]
+    timing: Timing
+
+
+def needs_of(task: Task, definitions: Definitions, source: Source) -> Needs:
+    return _needs(Same(read_task(task, definitions, source.columns)))
+
+
+@lru_cache(maxsize=64)
+def _needs(key: Same) -> Needs:
+    formula, names, echoes = key.value
+    return Needs(formula, names, echoes, text_signals(formula), timing_of(formula, names, echoes))
+
+
+def judge(task: Task, source: Source, definitions: Definitions, inputs: tuple[str, ...]) -> Check:
+    """`check` on a log that is open. Before the start, the signals among `inputs` are 0."""
+    problem = problem_of(task)
+    formula, names, echoes, texts, timing = needs_of(task, definitions, source)
+
+    def judged(trace: Trace) -> Check:
+        trace.signals.update(outputs_from(problem, names, trace.signals))
+        if echoes:
+            trace.signals.update(recalled(echoes, trace.signals, trace.timeline, inputs))
+        verdict = evaluate(formula, trace.signals, trace.timeline)
+        given = {**problem.definitions, **definitions} if problem else definitions
+        return Check(formula, trace, verdict, problem, given, source.name)
+
+    trace = source.read(recorded(problem, names, source.columns), texts, timing)
+    strict = trace.assuming_nothing() if trace.assumed else None
+    found = judged(trace)
+    if strict and found.result.violated and not (doubt := judged(strict)).result.violated:
+        return doubt  # a value that was only assumed proves no fault
+    return found
 
 
 def _plain(values: np.ndarray, kind: type = float) -> Any:

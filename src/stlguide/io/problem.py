@@ -1,7 +1,7 @@
 """Problem files: TOML in, a `Problem` out."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -96,6 +96,12 @@ def read_text(path: str | PathLike[str]) -> str:
 
 
 def read_document(text: str) -> dict[str, Any]:
+    document = read_toml(text, _KEYS)
+    _check_placement(document)
+    return document
+
+
+def read_toml(text: str, keys: Collection[str]) -> dict[str, Any]:
     """The file's tables, with the version and the top-level keys checked."""
     if len(text) > LARGEST_FILE:
         raise InputError(f"too large: a problem file has at most {LARGEST_FILE:,} characters")
@@ -109,8 +115,7 @@ def read_document(text: str) -> dict[str, Any]:
         raise InputError(
             f"version: this stlguide reads version {VERSION}, not {described(version)}"
         )
-    as_table(document, _KEYS)
-    _check_placement(document)
+    as_table(document, keys)
     return document
 
 

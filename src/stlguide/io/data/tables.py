@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from stlguide.io.logs.clocks import in_task_units
 from stlguide.runtime.entries import as_path, check_type
 from stlguide.runtime.errors import InputError, located
 from stlguide.runtime.fingerprint import Files
@@ -15,11 +14,11 @@ from stlguide.stl.names import Table
 
 class TableFile(Table):
     def __init__(self, path: Path, files: Files) -> None:
-        from stlguide.io.logs.trace_file import TraceFile
+        from stlguide.io.logs.tables import TableLog
 
         with located(str(path)):
             files.note(path)
-            TraceFile(path)
+            TableLog(path)
         self._shown, self._path, self._checksum = str(path), path.absolute(), files.checksums[-1]
 
     def __getitem__(self, heading: str) -> np.ndarray:
@@ -31,17 +30,17 @@ class TableFile(Table):
 
 @lru_cache(maxsize=64)  # the cases of a sweep share one copy
 def _column(path: Path, checksum: str, heading: str) -> np.ndarray:
-    from stlguide.io.logs.trace_file import TraceFile
+    from stlguide.io.logs.tables import TableLog
 
     (now := Files()).note(path)
     if now.checksums != [checksum]:
         raise InputError("the file has changed since it was opened; load it again")
-    file = TraceFile(path, heading)  # the header is the row that has this heading
-    (cells,), rows = file.read(file.columns.find(heading), [])
-    values = in_task_units(cells, heading, 1) if cells.dtype.kind == "m" else cells.astype(float)
+    (sheet,) = TableLog(path, heading).read((), ())  # the header is the row with this heading
+    cells, dated = sheet.stamps, sheet.stamps.dtype.kind in "mM"
+    values = (cells - cells[0]) / np.timedelta64(1, "s") if dated else cells.astype(float)
     if not (finite := np.isfinite(values)).all():
-        row = rows[finite.argmin()]
-        raise InputError(f"row {row}: the cell in column {heading!r} is not a finite number")
+        row = sheet.where(int(finite.argmin()))
+        raise InputError(f"{row}: the cell in column {heading!r} is not a finite number")
     values.flags.writeable = False
     return values
 

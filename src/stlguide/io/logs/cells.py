@@ -1,4 +1,4 @@
-"""Arrow columns to NumPy arrays of numbers or times, naming the row of any cell that is neither.
+"""Arrow columns to NumPy arrays of numbers, codes of text or times, naming the row of any bad cell.
 
 Arrow's own `to_numpy`, `array` and `scalar` import pandas, which would double the time to check a
 small file. Nothing here calls them.
@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stlguide.io.logs.dates import WRITTEN, Dates
 from stlguide.runtime.errors import InputError
+from stlguide.stl.texts import code
 
 DECIMAL_COMMA = r"^[-+−]?\d*,\d+([eE][-+]?\d+)?$"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d\d\d$"
-_DATE, _CLOCK = r"^(\d{4})[-/](\d\d)[-/](\d\d)", r"^(\d\d:\d\d)"
+_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d(?!.*(?i:[ap]m)).*)?$"
 _SPELLINGS = {"−": "-", ",": ".", "(?i)^true$": "1", "(?i)^false$": "0"}
-_TIME_SPELLINGS = {_DATE: r"\1-\2-\3", _CLOCK: r"1970-01-01T\1", " ?(UTC|GMT)$": "Z", ",": "."}
+_TIME_SPELLINGS = {r"^(\d{4})/(\d\d)/(\d\d)": r"\1-\2-\3", " ?(UTC|GMT)$": "Z", ",": "."}
 _TIME_SPELLINGS[r" ([-+]\d\d:?\d\d)$"] = r"\1"
 
 
@@ -26,36 +28,32 @@ def flags(mask: pa.Array) -> np.ndarray:
 
 
 class Cells:
-    """Converts the columns of one file, a batch of rows at a time.
+    """Converts the columns of one table, a batch of rows at a time. An empty cell gives NaN.
 
     A comma in a number is a decimal mark, unless the file gives reason to doubt that.
     """
 
-    def __init__(self, commas_are_decimal: bool = False, example: str = "") -> None:
-        self._certain = commas_are_decimal
+    def __init__(
+        self, commas_are_decimal: bool = False, example: str = "", noun: str = "row"
+    ) -> None:
+        self._certain, self._noun = commas_are_decimal, noun
         self._comma, self._point = example, ""  # a cell with each mark, once one is seen
+        self._dates: Dates | None = None
+        self.labels: dict[str, dict[float, str]] = {}  # by heading
 
-    def numbers(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
-        _require_filled(column, heading, rows)
-        if not _is_text(column):
-            try:
-                return np.from_dlpack(column.cast(pa.float64(), safe=False))
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                raise InputError(f"column {heading!r} holds {column.type}, not numbers") from None
-        self._point = self._point or _first_match(column, r"\.", heading, rows)
-        try:
-            return np.from_dlpack(column.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            column = pc.utf8_trim_whitespace(column)
-        self._comma = self._comma or _first_match(column, DECIMAL_COMMA, heading, rows)
-        if self._comma and not self._certain:
-            decimal, thousands = (_matches(column, p) for p in (DECIMAL_COMMA, _THOUSANDS))
-            self._certain = bool((decimal & ~thousands).any())
-        return _converted(column, _SPELLINGS, pa.float64(), heading, rows, "a number")
+    def values(self, column: pa.Array, heading: str, rows: np.ndarray, text: bool) -> np.ndarray:
+        convert, column = self._codes if text else self._numbers, _decoded(column)
+        if not column.null_count:
+            return convert(column, heading, rows)
+        filled, values = flags(column.is_valid()), np.full(len(rows), np.nan)
+        if filled.any():
+            values[filled] = convert(column.drop_null(), heading, rows[filled])
+        return values
 
     def stamps(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
-        """Dates and durations as `timedelta64`, and whole numbers with every digit."""
-        _require_filled(column, heading, rows)
+        """Dates as `datetime64`, durations as `timedelta64`, and whole numbers with every digit."""
+        if (column := _decoded(column)).null_count:
+            raise self._fault(rows[flags(column.is_null()).argmax()], heading, "is empty")
         if pa.types.is_temporal(column.type):
             return _nanoseconds(column)
         if pa.types.is_integer(column.type):
@@ -64,23 +62,24 @@ class Cells:
             return np.from_dlpack(column)  # its precision sets the tolerance for rounding
         if _is_text(column):
             first = column[0].as_py().strip()
-            if re.match(r"\d\d?[-/.]\d\d?[-/.]\d\d", first):
-                raise InputError(
-                    f"row {rows[0]}: the date {first!r} is ambiguous: day or month could come "
-                    "first; write it as 2024-01-31T12:00:00"
-                )
-            if re.match(f"{_DATE}|{_CLOCK}", first):
+            if re.match(_ISO, first) and not self._dates:
                 zoned = re.search(r":.*(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$", first)
                 kind = pa.timestamp("ns", "UTC" if zoned else None)
                 column, wanted = pc.utf8_trim_whitespace(column), "an ISO time like the first"
-                return _converted(column, _TIME_SPELLINGS, kind, heading, rows, wanted)
+                return self._converted(column, _TIME_SPELLINGS, kind, heading, rows, wanted)
+            if self._dates or (first and re.match(WRITTEN, first)):
+                self._dates = self._dates or Dates(first)
+                times, faulty = self._dates.times_of_day(pc.utf8_trim_whitespace(column))
+                if faulty.any():
+                    raise self._not(column, faulty.argmax(), heading, rows, "a date or a time")
+                return times
             if len(first) > 15 and _matches(column, r"^\s*\d+\s*$").all():
                 column = pc.utf8_trim_whitespace(column)
-                return _converted(column, {}, pa.int64(), heading, rows, "a time")
-        return self.numbers(column, heading, rows)
+                return self._converted(column, {}, pa.int64(), heading, rows, "a time")
+        return self._numbers(column, heading, rows)
 
-    def check_marks(self) -> None:
-        """Once every cell is read: refuse a file whose commas or points may group thousands."""
+    def finish(self, stamps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Settle what takes every cell to settle, and give the final stamps."""
         if self._comma and self._point:
             raise InputError(
                 f"the decimal mark is ambiguous: {self._comma} has a comma but {self._point} has "
@@ -91,56 +90,99 @@ class Cells:
                 f"{self._comma} is ambiguous: the comma could be a decimal mark or a thousands "
                 "separator; write numbers with a decimal point and no separator"
             )
+        return self._dates.complete(stamps, rows) if self._dates else stamps
+
+    def _numbers(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
+        if pa.types.is_temporal(column.type):  # in seconds; a date in those since 1970
+            return _nanoseconds(column).view(np.int64) / 1e9
+        try:
+            values = np.from_dlpack(column.cast(pa.float64(), safe=False))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            if not _is_text(column):
+                raise InputError(f"column {heading!r} holds {column.type}, not numbers") from None
+            values = self._spelt_numbers(column, heading, rows)
+        if _is_text(column):
+            self._point = self._point or self._first_match(column, r"\.", heading, rows)
+        if np.isnan(values[lost := values.argmin()]):  # it stops at a NaN
+            raise InputError(f"{self._noun} {rows[lost]}: {heading!r} is NaN")
+        return values
+
+    def _spelt_numbers(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
+        column = pc.utf8_trim_whitespace(column)
+        self._comma = self._comma or self._first_match(column, DECIMAL_COMMA, heading, rows)
+        if self._comma and not self._certain:
+            decimal, thousands = (_matches(column, p) for p in (DECIMAL_COMMA, _THOUSANDS))
+            self._certain = bool((decimal & ~thousands).any())
+        return self._converted(column, _SPELLINGS, pa.float64(), heading, rows, "a number")
+
+    def _codes(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
+        if not _is_text(column):
+            raise InputError(f"column {heading!r} is compared with text, but holds {column.type}")
+        found = pc.utf8_trim_whitespace(column).dictionary_encode()
+        words = found.dictionary.to_pylist()
+        codes = [code(word) for word in words]
+        self.labels.setdefault(heading, {}).update(zip(codes, words, strict=True))
+        return np.array(codes)[np.from_dlpack(found.indices).astype(np.intp)]
+
+    def _first_match(self, column: pa.Array, pattern: str, heading: str, rows: np.ndarray) -> str:
+        found = np.flatnonzero(_matches(column, pattern))[:1]
+        places = ((column[i].as_py(), f"{self._noun} {rows[i]}") for i in found)
+        return "".join(f"{cell!r} ({row}, column {heading!r})" for cell, row in places)
+
+    def _converted(
+        self,
+        column: pa.Array,
+        spellings: dict[str, str],
+        kind: pa.DataType,
+        heading: str,
+        rows: np.ndarray,
+        wanted: str,
+    ) -> np.ndarray:
+        tidy = column
+        for pattern, replacement in spellings.items():
+            tidy = pc.replace_substring_regex(tidy, pattern, replacement)
+        try:
+            values = tidy.cast(kind)
+        except pa.ArrowInvalid:
+            index = _first_failure(len(tidy), lambda start, stop: tidy[start:stop].cast(kind))
+            raise self._not(column, index, heading, rows, wanted) from None
+        return _nanoseconds(values) if pa.types.is_temporal(kind) else np.from_dlpack(values)
+
+    def _not(
+        self, column: pa.Array, index: int | np.intp, heading: str, rows: np.ndarray, wanted: str
+    ) -> InputError:
+        text = column[int(index)].as_py()
+        fault = f"holds {text[:40]!r}, which is not {wanted}" if text else "is empty"
+        return self._fault(rows[index], heading, fault)
+
+    def _fault(self, row: int, heading: str, fault: str) -> InputError:
+        return InputError(f"{self._noun} {row}: the cell in column {heading!r} {fault}")
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    """Without the packings of categories and of Polars' text."""
+    if pa.types.is_dictionary(column.type):
+        words = _decoded(column.dictionary)
+        return words.take(column.indices)
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
 
 
 def _is_text(column: pa.Array) -> bool:
     return bool(column.type in (pa.string(), pa.large_string()))
 
 
-def _require_filled(column: pa.Array, heading: str, rows: np.ndarray) -> None:
-    if column.null_count:
-        row = rows[flags(column.is_null()).argmax()]
-        raise InputError(f"row {row}: the cell in column {heading!r} is empty")
-
-
 def _matches(column: pa.Array, pattern: str) -> np.ndarray:
     return flags(pc.match_substring_regex(column, pattern))
 
 
-def _first_match(column: pa.Array, pattern: str, heading: str, rows: np.ndarray) -> str:
-    found = np.flatnonzero(_matches(column, pattern))[:1]
-    return "".join(f"{column[i].as_py()!r} (row {rows[i]}, column {heading!r})" for i in found)
-
-
 def _nanoseconds(column: pa.Array) -> np.ndarray:
     if pa.types.is_duration(column.type):
-        column = column.cast(pa.duration("ns"))
+        kind, viewed = pa.duration("ns"), "timedelta64[ns]"
     elif pa.types.is_time(column.type):
-        column = column.cast(pa.time64("ns"))
+        kind, viewed = pa.time64("ns"), "timedelta64[ns]"
     else:
-        column = column.cast(pa.timestamp("ns", getattr(column.type, "tz", None)))
-    return np.from_dlpack(column.cast(pa.int64())).view("timedelta64[ns]")
-
-
-def _converted(
-    column: pa.Array,
-    spellings: dict[str, str],
-    kind: pa.DataType,
-    heading: str,
-    rows: np.ndarray,
-    wanted: str,
-) -> np.ndarray:
-    tidy = column
-    for pattern, replacement in spellings.items():
-        tidy = pc.replace_substring_regex(tidy, pattern, replacement)
-    try:
-        values = tidy.cast(kind)
-    except pa.ArrowInvalid:
-        index = _first_failure(len(tidy), lambda start, stop: tidy[start:stop].cast(kind))
-        text = column[index].as_py()
-        fault = f"holds {text[:40]!r}, which is not {wanted}" if text else "is empty"
-        raise InputError(f"row {rows[index]}: the cell in column {heading!r} {fault}") from None
-    return _nanoseconds(values) if pa.types.is_temporal(kind) else np.from_dlpack(values)
+        kind, viewed = pa.timestamp("ns", getattr(column.type, "tz", None)), "datetime64[ns]"
+    return np.from_dlpack(column.cast(kind).cast(pa.int64())).view(viewed)
 
 
 def _first_failure(size: int, attempt: Callable[[int, int], object]) -> int:

@@ -4,13 +4,22 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from stlguide.expr.tree import TIME
 from stlguide.runtime.errors import InputError, unknown
 
 _UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
-_TIME_UNITS = ("s", "sec", "secs", "second", "seconds", "ms", "us", "μs", "ns", "min", "h")
-_SECONDS = dict(zip(_TIME_UNITS, [1] * 5 + [1e-3, 1e-6, 1e-6, 1e-9, 60, 3600], strict=True))
-_SECONDS |= {"msec": 1e-3, "milliseconds": 1e-3, "minutes": 60, "hours": 3600}
-_TIME_NAMES = ("time", "timestamp", "time_stamp", "datetime", "date_time", "t")
+_UNITS = {
+    1.0: "s sec secs second seconds",
+    1e-3: "ms msec millis milliseconds",
+    1e-6: "us μs usec micros microseconds",
+    1e-9: "ns nsec nanos nanoseconds",
+    60.0: "min minutes",
+    3600.0: "h hr hours",
+    86400.0: "day days",
+}
+_SECONDS = {word: seconds for seconds, words in _UNITS.items() for word in words.split()}
+CLOCKS = ("t", "time")
+_TIME_NAMES = ("time", "timestamp", "time_stamp", "datetime", "date_time", "t", "time_boot")
 
 
 def _plain(name: str) -> str:
@@ -22,9 +31,12 @@ class Columns(Collection[str]):
     letter case and punctuation, else one that also carries a unit: `speed` finds `Speed (m/s)`.
     """
 
-    def __init__(self, headings: Iterable[str]) -> None:
+    def __init__(self, headings: Iterable[str], index: int | None = None) -> None:
+        """`index` is the place of a data frame's index, if that is a rival for the clock."""
+        self._index = index
         self.headings = [heading.strip() for heading in headings]
         self._places: dict[tuple[int, str], list[int]] = {}
+        self._located: dict[tuple[tuple[str, ...], int | None], dict[str, int]] = {}  # the latest
         for place, heading in enumerate(self.headings):
             bare = _UNIT.sub("", heading)
             for key in enumerate([heading, bare, _plain(heading), _plain(bare)]):
@@ -40,7 +52,8 @@ class Columns(Collection[str]):
         return len(self.headings)
 
     def _matches(self, name: str) -> list[int]:
-        keys = enumerate([name, name, _plain(name), _plain(name)])
+        # A temperature T is never the clock t.
+        keys = enumerate([name, name, *[_plain(name)] * 2 * (name != "T")])
         return next((self._places[key] for key in keys if key[1] and key in self._places), [])
 
     def find(self, name: str) -> int:
@@ -55,27 +68,52 @@ class Columns(Collection[str]):
     @cached_property
     def times(self) -> list[int]:
         """The columns that have the best claim to be time."""
-        exact = [place for place, heading in enumerate(self) if heading in ("t", "time")]
-        stems = [_split_unit(heading)[0] for heading in self]
-        # `T` comes last: beside a `Time` column it is more likely a temperature.
+        exact = [place for place, heading in enumerate(self) if heading in CLOCKS]
+        # `T` and `t (°C)` may be temperatures, but `T (s)` is not.
+        stems = [stem * (stem != "t" or bool(unit)) for stem, unit in map(_split_unit, self)]
         groups = ([p for p, stem in enumerate(stems) if stem == known] for known in _TIME_NAMES)
+        if self._index is not None:
+            return list(dict.fromkeys([*exact, self._index]))
         return exact or next(filter(None, groups), [])
 
-    def find_time(self) -> int:
+    def clock(self, name: str | None, optional: bool) -> int | None:
+        """The place of the time column: that called `name`, or else the one that looks like it."""
+        if name is not None:
+            return self.find(name)
+        if optional and not self.times:
+            return None
         places = self.times
         if len(places) == 1:
             return places[0]
         if places:
             raise InputError(f"time could be {self._listed(places)}; choose one with --time")
+        if "T" in self:
+            raise InputError("no column is called t or time; if T is no temperature, use --time T")
         shown = ", ".join(map(repr, self.headings[:12]))[:300]
         raise InputError(f"no column is called t or time; name one with --time. Found: {shown}")
+
+    def locate(self, names: tuple[str, ...], time: int | None) -> dict[str, int]:
+        """The column of each name, but for those that mean the time."""
+        if (names, time) not in self._located:
+            # `t` is time, unless another column was chosen as time and one is called exactly that.
+            own_t = time is not None and TIME in self.headings
+            places = {name: self.find(name) for name in names if name != TIME or own_t}
+            seen: dict[tuple[int, str], str] = {}
+            for name, place in places.items():
+                if (other := seen.setdefault((place, name.lower()), name)) != name:
+                    heading = self.headings[place]
+                    raise InputError(
+                        f"{other!r} and {name!r} would both mean the column {heading!r}"
+                    )
+            self._located = {(names, time): {n: p for n, p in places.items() if p != time}}
+        return self._located[names, time]
 
     def _listed(self, places: list[int]) -> str:
         return " or ".join(f"column {p + 1} ({self.headings[p]!r})" for p in places[:4])
 
 
 def _split_unit(heading: str) -> tuple[str, str]:
-    stem, _, unit = _plain(heading).rpartition("_")
+    stem, _, unit = _plain(re.sub("(?<=[a-z]{3})(?=[A-Z])", "_", heading)).rpartition("_")  # TimeUS
     return (stem, unit) if stem and unit in _SECONDS else (_plain(_UNIT.sub("", heading)), "")
 
 

@@ -1,0 +1,192 @@
+"""Signals at different rates on one timeline, each keeping its last value: a zero-order hold.
+
+The samples are the moments at which a signal that the task reads was written. A signal is unknown
+before its first value, and once it has been silent for so long that this is a hole in its own rate.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from stlguide.io.logs.clocks import on_one_axis, read_clock
+from stlguide.io.logs.log import Clocking, Sheet, Timing
+from stlguide.io.logs.trace import Trace
+from stlguide.runtime.errors import InputError, located
+from stlguide.stl.holes import longest_step
+from stlguide.stl.timeline import Timeline
+
+# A recorder subscribes to its topics one by one, within this time and this share of the log.
+_START_UP, _START_UP_SHARE = 1.0, 0.05
+
+
+class _Track(NamedTuple):
+    """The values of one signal, or bare moments."""
+
+    times: np.ndarray
+    sheets: np.ndarray  # where each value is from
+    indexes: np.ndarray
+    values: np.ndarray
+
+
+def aligned(
+    sheets: list[Sheet], moments: Callable[[], list[Sheet]], clocking: Clocking, timing: Timing
+) -> tuple[Trace, float | None]:
+    """The trace, and the longest step in it that is no hole. `moments` gives the other stamps."""
+    times = _times(sheets, clocking, timing)
+    tracks = _tracks(sheets, times, clocking)
+    usual = {name: longest_step(track.times) for name, track in tracks.items()}
+    longest = {name: clocking.max_gap or step for name, step in usual.items()}
+    # What is written only when it changes has too few samples to fill the task's windows.
+    sporadic = all(step == math.inf for step in usual.values())
+    if sporadic and (others := moments()):
+        times = _times(sheets := [*sheets, *others], clocking, timing)
+        tracks = _tracks(sheets, times, clocking)
+
+    opened, closed = min(each[0] for each in times), max(each[-1] for each in times)
+    begun = min((track.times[0] for track in tracks.values()), default=opened)
+    cycle = max((_cycle(track.times, usual[name]) for name, track in tracks.items()), default=0)
+    grace = max(cycle, min(_START_UP, _START_UP_SHARE * (closed - opened)), clocking.max_gap or 0)
+    start = opened if timing.anchored and begun - opened > grace else begun
+    bare = _bare(times, start, sporadic)
+    line, (*positions, spare) = _merged([track.times for track in (*tracks.values(), bare)])
+
+    signals, assumed = {}, {}
+    for (name, track), places in zip(tracks.items(), positions, strict=True):
+        signals[name] = _held(track, places, line, longest[name])
+        if places[0] and track.times[0] - start <= grace:
+            assumed[name] = int(places[0])
+            signals[name][: places[0]] = track.values[0]
+    sources, indexes = np.empty(len(line), np.int16), np.empty(len(line), np.int32)
+    for track, places in zip([bare, *tracks.values()], [spare, *positions], strict=True):
+        sources[places], indexes[places] = track.sheets, track.indexes
+    trace = _traced(sheets, sources, indexes, Timeline(line, recorded=True), signals)
+    gap = clocking.max_gap if sporadic else min(longest.values())
+    return trace._replace(assumed=assumed), gap
+
+
+def _times(sheets: list[Sheet], clocking: Clocking, timing: Timing) -> list[np.ndarray]:
+    clocks = []
+    for sheet in sheets:
+        with located(sheet.file):
+            clocks.append(read_clock(sheet, clocking, timing))
+    return on_one_axis(clocks)
+
+
+def _tracks(sheets: list[Sheet], times: list[np.ndarray], clocking: Clocking) -> dict[str, _Track]:
+    parts: dict[str, list[_Track]] = {}
+    alone = sum(len(sheet.signals) for sheet in sheets) == 1
+    for number, (sheet, line) in enumerate(zip(sheets, times, strict=True)):
+        for name, values in sheet.signals.items():
+            filled = ~np.isnan(values) if sheet.sparse else np.ones(len(values), bool)
+            with located(sheet.file):
+                if not filled.any():
+                    raise InputError(f"every cell in column {name!r} is empty")
+                if not clocking.max_gap and (lost := _first_lost(filled, line, alone)):
+                    raise InputError(
+                        f"{sheet.where(lost)}: the cell in column {name!r} is empty, and that "
+                        "looks like a lost value; with --max-gap it keeps the value before"
+                    )
+            own = np.flatnonzero(filled).astype(np.int32)
+            track = _Track(line[own], np.full(len(own), number, np.int16), own, values[own])
+            parts.setdefault(name, []).append(track)
+    return {name: _in_turn(name, found, sheets) for name, found in parts.items()}
+
+
+def _first_lost(filled: np.ndarray, times: np.ndarray, alone: bool) -> int | None:
+    """An empty cell that no other rate explains: most rows fill it, and this row is one of them."""
+    first = int(filled.argmax())
+    if not len(empty := first + np.flatnonzero(~filled[first:-1])):
+        return None
+    if len(filled) == 3:  # too few to have a rate
+        return int(empty[0]) if alone and filled[2] else None
+    steps = np.diff(times)
+    usual = np.median(steps)
+    in_step = (abs(steps[empty - 1] - usual) < usual / 4) & (abs(steps[empty] - usual) < usual / 4)
+    return int(empty[0]) if filled[first:].mean() > 0.7 and in_step.mean() > 0.5 else None
+
+
+def _in_turn(name: str, parts: list[_Track], sheets: list[Sheet]) -> _Track:
+    """A signal that goes on in another file, as in a log that was split."""
+    parts = sorted(parts, key=lambda part: part.times[0])
+    for early, late in zip(parts, parts[1:], strict=False):  # noqa: RUF007
+        if late.times[0] < early.times[-1] or late.times[0] == early.times[0]:
+            files = " and ".join(sheets[part.sheets[0]].file for part in (early, late))
+            raise InputError(
+                f"{name!r} is ambiguous: {files} both have it at the same time; "
+                f"put the file's name first, as in 'FILE/{name}'"
+            )
+    return parts[0] if len(parts) == 1 else _Track(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _cycle(times: np.ndarray, longest: float) -> float:
+    """How long after a log opens the first value of a regular signal may still be on its way."""
+    if longest < math.inf:
+        return longest
+    steps = np.diff(times)
+    return float(steps.max()) if len(steps) > 1 and steps.max() <= 2 * steps.min() else 0
+
+
+def _bare(times: list[np.ndarray], start: float, every: bool) -> _Track:
+    """Moments that are samples whatever is written at them: the `start`, or `every` one since."""
+    parts = []
+    for number, line in enumerate(times):
+        own = np.arange(
+            line.searchsorted(start), len(line) if every else line.searchsorted(start, "right")
+        )
+        parts.append((line[own], np.full(len(own), number, np.int16), own))
+    moments, sheets, indexes = map(np.concatenate, zip(*parts, strict=True))
+    moments, first = np.unique(moments, return_index=True)
+    return _Track(moments, sheets[first], indexes[first], moments)
+
+
+def _merged(tracks: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """All the times in order, and where each track's are among them.
+
+    Tracks share a sample where they share a stamp, so none is seen half updated. A stamp is there
+    as often as one track repeats it.
+    """
+    distinct = np.unique(np.concatenate(tracks))
+    slots = [distinct.searchsorted(times) for times in tracks]
+    counts = np.zeros(len(distinct), np.intp)
+    for own in slots:
+        np.maximum(counts, np.bincount(own, minlength=len(distinct)), out=counts)
+    firsts = counts.cumsum() - counts
+    places = [firsts[own] + np.arange(len(own)) - own.searchsorted(own) for own in slots]
+    return distinct.repeat(counts), places
+
+
+def _held(track: _Track, places: np.ndarray, line: np.ndarray, longest: float) -> np.ndarray:
+    latest = np.arange(len(places)).repeat(np.diff(places, append=len(line)))
+    values = np.full(len(line), np.nan)
+    fresh = line[places[0] :] - track.times[latest] <= longest * (1 + 1e-6)
+    values[places[0] :] = np.where(fresh, track.values[latest], np.nan)
+    return values
+
+
+def _traced(
+    sheets: list[Sheet],
+    sources: np.ndarray,
+    indexes: np.ndarray,
+    timeline: Timeline,
+    signals: dict[str, np.ndarray],
+) -> Trace:
+    """The trace whose samples are at those `indexes` of the sheets `sources`."""
+    alike = len({sheet.stamps.dtype for sheet in sheets}) == 1
+    stamps = np.empty(len(indexes), sheets[0].stamps.dtype) if alike else None
+    rows, labels = indexes.copy(), dict[str, dict[float, str]]()
+    for number, sheet in enumerate(sheets):
+        own = sources == number
+        if sheet.rows is not None:
+            rows[own] = sheet.rows[indexes[own]]
+        if stamps is not None:
+            stamps[own] = sheet.stamps[indexes[own]]
+        for name, words in sheet.labels.items():
+            labels.setdefault(name, {}).update(words)
+    places = tuple(
+        sheet.place + f" of {sheet.file}".replace("{", "{{").replace("}", "}}") * bool(sheet.file)
+        for sheet in sheets
+    )
+    clock = sheets[0].clock if alike else ""
+    return Trace(timeline, signals, rows, stamps, clock, labels, places, sources)

@@ -1,0 +1,113 @@
+"""Signals at different rates, in one file or several."""
+
+import random
+
+import numpy as np
+import pytest
+
+from stlguide import InputError, check
+from stlguide.cli import main
+
+
+def table(path, **signals):
+    """A row for each value, as a recorder exports them. A signal is pairs of time and value."""
+    rows = sorted(
+        (
+            (time, place, value)
+            for place, pairs in enumerate(signals.values())
+            for time, value in pairs
+        ),
+        key=lambda row: row[:2],
+    )
+    lines = [f"{time},{',' * k}{value}{',' * (len(signals) - k - 1)}" for time, k, value in rows]
+    path.write_text("\n".join([",".join(["time", *signals]), *lines]))
+    return str(path)
+
+
+def steady(start, stop, step, value):
+    return [(round(time, 6), value) for time in np.arange(start, stop + step / 2, step).tolist()]
+
+
+def test_each_signal_keeps_its_last_value(tmp_path):
+    rng = random.Random(0)
+    for _ in range(25):
+        a, b = (
+            [
+                (time / 8, rng.randint(0, 9))
+                for time in sorted([0, *rng.sample(range(1, 40), count)])
+            ]
+            for count in (rng.randint(3, 12), rng.randint(3, 12))
+        )
+        moments = sorted({time for time, _ in a + b})
+        held = [[[v for time, v in own if time <= now][-1] for now in moments] for own in (a, b)]
+        whole = table(tmp_path / "both.csv", a=a, b=b)
+        apart = [table(tmp_path / "a.csv", a=a), table(tmp_path / "b.csv", b=b)]
+        for log in (whole, apart, pytest.importorskip("pandas").read_csv(whole)):
+            found = check("G a <= b", log, max_gap=np.inf)
+            assert found.times.tolist() == moments
+            assert [found.signals[name].tolist() for name in "ab"] == held
+
+
+def test_signals_with_one_stamp_change_together_and_repeats_all_count(tmp_path):
+    path = table(tmp_path / "run.csv", a=[(0, 0), (1, 5), (2, 9), (2, 5)], b=[(0, 1), (1, 6)])
+    assert check("G[0,1] a < b", path).robustness == 1
+    assert check("G a < b", path).robustness == -3
+
+
+def test_a_signal_that_falls_silent_is_unknown(tmp_path):
+    fast = steady(0, 20, 0.05, 1)
+    for slow in (steady(0, 5, 0.2, 9), steady(0, 5, 0.2, 9) + steady(15, 20, 0.2, 9)):
+        path = table(tmp_path / "run.csv", v=fast, d=slow)
+        found = check("G v < d", path)
+        assert found.verdict == "inconclusive" and "d = unknown" in found.reason
+        assert check("G[0,5] v < d", path) and check("G v < 2", path)
+        assert check("G v < d", path, max_gap=16)
+
+
+def test_a_signal_is_unknown_before_its_first_value(tmp_path):
+    early = [(0, 5), *steady(0.1, 10, 0.1, 1)]
+    path = table(
+        tmp_path / "run.csv", v=early, soon=steady(0.15, 10, 0.2, 3), late=steady(6, 10, 0.1, 3)
+    )
+    assert check("G (v < 9 & soon > 2)", path).robustness == 1
+    assert check("G (v < 2 & soon > 2)", path).robustness == -3  # before `soon` began
+    assert check("G v < soon", path).verdict == "inconclusive"  # only its assumed value fails
+    assert check("G (v < 9 & late > 2)", path).verdict == "inconclusive"
+    assert check("F[0,2] late > 2", path).verdict == "inconclusive"
+    assert check("G[6,10] late > 2", path) and check("G late > 2", path)
+
+
+def test_what_is_written_on_change_holds_through_a_window(tmp_path):
+    modes = [(0, "OFF"), (1, "MANUAL"), (7, "AUTO")]
+    path = table(tmp_path / "run.csv", v=steady(0, 10, 0.5, 1), mode=modes)
+    assert check('G[5,9] mode == "AUTO"', path).verdict == "violated"
+    assert check('G[8,10] mode == "AUTO"', path)
+
+
+def test_a_lost_value_is_not_a_slower_rate(tmp_path):
+    rows = [f"{k},{'' if k == 4 else 0},{'' if k % 2 else 1}" for k in range(12)]
+    (path := tmp_path / "run.csv").write_text("\n".join(["t,x,y", *rows]))
+    assert check("G y <= 1", path)
+    with pytest.raises(InputError, match="row 6: the cell in column 'x' is empty"):
+        check("G x <= y", path)
+    assert check("G x <= y", path, max_gap=2)
+
+
+def test_files_are_separate_runs_unless_joined(tmp_path, capsys):
+    (tmp_path / "gps.csv").write_text(
+        "time,speed\n2024-01-01T00:00:00Z,1\n2024-01-01T00:00:01Z,3\n"
+    )
+    (tmp_path / "scan.csv").write_text("timestamp,d,speed\n1704067200000,9,0\n1704067201500,2,0\n")
+    command = ["check", str(tmp_path / "gps.csv"), str(tmp_path / "scan.csv"), "--task"]
+    assert main([*command, "G gps.speed < d"]) == 2
+    assert main([*command, "G gps.speed < d", "--join"]) == 1
+    assert f"t = 1.5 (row 3 of {command[2]}" in capsys.readouterr().out
+    assert main([*command, "G speed < d", "--join"]) == 2
+    assert "'speed' is ambiguous" in capsys.readouterr().err
+
+
+def test_the_parts_of_a_split_log_follow_one_another(tmp_path):
+    spans = {"a": (0, 2), "b": (2.1, 4), "c": (30, 32)}
+    a, b, c = (table(tmp_path / f"{n}.csv", x=steady(*span, 0.1, 0)) for n, span in spans.items())
+    assert check("G[0,4] x <= 1", [b, a])
+    assert check("G x <= 1", [a, b, c]).verdict == "inconclusive"
