@@ -1,16 +1,23 @@
+import random
+import re
 import xml.etree.ElementTree as ET
 from dataclasses import replace
+from functools import partial
 
+import naive
 import numpy as np
 import pytest
+import resvg_py
+from matplotlib.figure import Figure
 from PIL import Image
 from random_problems import random_problem
+from scipy.spatial import KDTree
 
 import stlguide
 from stlguide.evaluate.judge import judge, replay
 from stlguide.report.record import record_of
 from stlguide.report.scene import planes_of
-from stlguide.report.svg import thinned
+from stlguide.report.thinning import thinned_curve, thinned_path
 
 T = np.linspace(0, 4, 41)
 LINE = {"x": T, "y": T / 2, "z": T / 4}
@@ -61,11 +68,11 @@ def test_robots_share_the_outline_of_one_obstacle():
 
 
 def test_a_huge_trace_is_thinned_but_keeps_its_spike(tmp_path):
-    values = np.sin(np.arange(500_000) / 999)
+    values = np.sin(np.arange(2_000_000) / 999)
     values[123_457] = 9
-    assert 123_457 in thinned(values)
+    assert thinned_curve(np.arange(2e6), values, 1000)[1].max() == 9
     stlguide.save_report(stlguide.check("G (v <= 2)", {"v": values}, dt=0.01), tmp_path / "r.html")
-    assert (tmp_path / "r.html").stat().st_size < 400_000
+    assert (tmp_path / "r.html").stat().st_size < 600_000
 
 
 @pytest.mark.parametrize("task", ["G (v >= 0)", "true", "F[5,6] (v > 1)", "G (t <= 3)"])
@@ -115,3 +122,139 @@ def test_a_notebook_shows_the_picture(solved_example):
 def test_every_view_is_drawn(task, heading, count):
     ramps = dict.fromkeys(["t", "x", "y", "z", "a"], np.linspace(0, 1, 9))
     assert stlguide.picture(stlguide.check(task, ramps)).count(heading) == count
+
+
+@pytest.mark.parametrize("laps", [3, 2501, 20_011])
+def test_a_thinned_path_stays_on_the_path_and_covers_it(laps):
+    angles = np.linspace(0, 2 * np.pi * laps, 100_000)
+    path = 250 + 200 * np.c_[np.cos(angles), np.sin(angles)]
+    path[77_777] = 490, 490  # one excursion
+    drawn = thinned_path(path)
+    assert len(drawn) < 70_000 and (drawn == 490).all(1).any()
+    middles = (drawn[1:] + drawn[:-1]) / 2
+    true_middles = KDTree(np.r_[path, (path[1:] + path[:-1]) / 2])
+    assert true_middles.query(middles[~np.isnan(middles[:, 0])])[0].max() < 1
+    assert KDTree(drawn[~np.isnan(drawn[:, 0])]).query(path[::50])[0].max() < 2
+
+
+def stretches(task, **signals):
+    record = record_of(stlguide.check(task, signals, dt=1))
+    return [(each.fault.label, each.first, each.last, each.worst) for each in record.stretches]
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [
+        ("G a <= 9", []),
+        ("G a <= 1", [("a <= 1", 1, 2, 2), ("a <= 1", 5, 5, 5)]),
+        ("G[0,3] a < 2", [("a < 2", 1, 2, 2)]),
+        ("!F (a >= 3)", [("!(a >= 3)", 2, 2, 2), ("!(a >= 3)", 5, 5, 5)]),
+        ("G (b == 1 -> a <= 1)", [("a <= 1, given b == 1", 1, 1, 1)]),
+        ("G (b == 1 -> G[0,1] a <= 2)", [("a <= 2, given b == 1", 2, 2, 2)]),
+        ("G (b == 1 -> F[0,1] a <= 1)", [("F[0,1] (a <= 1), given b == 1", 1, 1, 1)]),
+        ("G (a == 4 -> historically[1,3] a <= 2)", [("a <= 2, given a == 4", 2, 2, 2)]),
+        ("G !rise(b)", [("!rise(b)", 1, 1, 1)]),
+        ("F[1,4] a >= 4 & G b <= 1", [("F[1,4] (a >= 4)", 1, 4, 2)]),
+        ("G (a <= 3 & b < 1)", [("b < 1", 1, 1, 1), ("a <= 3", 5, 5, 5)]),
+    ],
+)
+def test_the_violated_stretches(task, expected):
+    assert stretches(task, a=[0, 2, 3, 0, 0, 4], b=[0, 1, 0, 0, 0, 0]) == expected
+
+
+def test_a_log_has_faults_unless_it_is_satisfied_and_each_is_real(tmp_path):
+    rng = random.Random(0)
+    for index in range(200):
+        signals, times = naive.random_trace(rng, rng.randint(1, 14), index % 2)
+        found = stlguide.check(naive.random_formula(rng, past=True), signals, time=times)
+        record = record_of(found)
+        assert bool(record.stretches) != found.satisfied
+        for each in record.stretches:
+            assert 0 <= each.first <= each.worst <= each.last < len(record.times)
+            lower, upper = record.bounds(each.fault.formula)
+            judged = slice(each.first, each.last + 1) if each.fault.lasting else each.fault.origin
+            assert ((upper if found.verdict == "violated" else lower)[judged] < 0).all()
+        if index % 12 == 0:
+            stlguide.save_report(found, tmp_path / "report.html")
+
+
+def test_of_many_stretches_the_first_and_the_worst_are_listed():
+    values = np.tile([0.0, 2.0], 500)
+    values[1], values[777] = 1.5, 9
+    starts = [first for _, first, *_ in stretches("G a <= 1", a=values)]
+    assert len(starts) == 100 and starts == sorted(starts) and {1, 777} <= set(starts)
+
+
+def test_the_signal_that_fails_is_never_left_out(tmp_path):
+    signals = {f"s{i}": np.zeros(5) for i in range(120)} | {"last": np.arange(5.0)}
+    found = stlguide.check(" & ".join(f"G {name} <= 3" for name in signals), signals, dt=1)
+    assert "last over time" in (svg := words(stlguide.picture(found))) and "last <= 3" in svg
+    stlguide.save_report(found, tmp_path / "report.html")
+    captions = re.findall("<figcaption><span[^>]*>(.*?)<", (tmp_path / "report.html").read_text())
+    assert captions[0] == "last" and any(each.endswith("last &lt;= 3") for each in captions)
+
+
+FAR = """
+task = "F goal & G !rock"
+min_robustness = 0.05
+horizon = 3
+dt = 0.25
+system = { start = { x = 0, y = 0 }, inputs = ["u", "v"], rate = { x = "u", y = "v" } }
+define = { goal = "norm(x - 6, y - 4) <= 1", rock = "norm(x - 2, y + 0.5) <= 0.49" }
+"""
+
+
+def plan_of(solution, text, inputs):
+    problem = stlguide.loads(text)
+    return replace(solution, problem=problem, run=replay(problem, inputs), funnels={})
+
+
+def test_an_unsolved_map_shows_the_gap_to_the_missed_goal(solved_example):
+    plan = plan_of(solved_example("paper-a"), FAR, np.tile([1.0, 0.0], (12, 1)))
+    ((gap,),) = (plane.gaps for plane in planes_of(record_of(plan), 560, 520))
+    assert gap.words == "goal: missed by 4" and gap.missed
+    assert np.r_[gap.start, gap.end] == pytest.approx([3, 0, 5.4, 3.2], abs=0.01)
+    assert "goal: missed by 4 " in (svg := words(stlguide.picture(plan))) and "rock:" not in svg
+
+
+def test_an_equality_that_a_plan_meets_within_rounding_is_shown_true(solved_example):
+    text = FAR.replace("F goal & G !rock", "F x == 3").replace("0.05", "0")
+    plan = plan_of(solved_example("paper-a"), text, np.tile([1 - 1e-9, 0.0], (12, 1)))
+    assert plan.solved and plan.robustness < 0
+    assert record_of(plan).bounds(plan.problem.task)[0][0] > 0
+
+
+@pytest.mark.parametrize("count", [12, 60])
+def test_every_robot_is_named(count):
+    fleet = {f"{a}[{i}]": T + i * (a == "y") for i in range(count) for a in "xy"}
+    svg = ET.fromstring(stlguide.picture(stlguide.check("G (x + y >= -1)", fleet, time=T)))
+    texts = {node.text for node in svg.iter() if node.tag.endswith("text")}
+    assert {str(i) for i in range(count)} <= texts
+    assert ({f"x[{i}], y[{i}]" for i in range(count)} <= texts) == (count == 12)
+    assert ("60 paths, named at their starts" in texts) == (count == 60)
+
+
+def test_a_png_has_its_text_with_no_fonts_installed(monkeypatch, tmp_path):
+    bare = partial(resvg_py.svg_to_bytes, skip_system_fonts=True)
+    monkeypatch.setattr(resvg_py, "svg_to_bytes", bare)
+    stlguide.save_picture(stlguide.check("G x >= 1", LINE, time=T), tmp_path / "a.png")
+    with Image.open(tmp_path / "a.png") as image:
+        verdict = np.asarray(image.convert("RGB").crop((100, 20, 300, 80)))
+    assert (verdict == (0xD1, 0x40, 0x3A)).all(-1).sum() > 300
+
+
+def test_matplotlib(solved_example):
+    solution, figure = solved_example("crossing"), Figure()
+    on_map, margin, search, log = figure.subplots(2, 2).flat
+    assert solution.plot(ax=on_map) is on_map
+    (path,), labels = on_map.get_legend_handles_labels()
+    assert labels == ["x, y"] and (path.get_xydata() == solution.states).all()
+    assert "goal" in {text.get_text() for text in on_map.texts}
+    stlguide.plot(solution, "!car1", ax=margin)
+    assert margin.lines[-1].get_ydata().min() >= solution.robustness
+    assert stlguide.plot(solution, "convergence", ax=search).get_title() == "Convergence"
+    found = stlguide.check("G '$^$' <= 1", {"$^$": T}, time=T)
+    assert (stlguide.plot(found, "$^$", ax=log).lines[-1].get_ydata() == T).all()
+    figure.draw_without_rendering()
+    with pytest.raises(stlguide.InputError, match="did you mean 'goal'"):
+        solution.plot("gaol", ax=margin)

@@ -51,6 +51,7 @@ from .models.written import from_equations as from_equations
 from .models.written import from_state_space as from_state_space
 from .problem.parts import Cost as Cost
 from .problem.problem import Problem as Problem
+from .report.axes import plot as plot
 from .report.page import save_report as save_report
 from .report.picture import picture as picture
 from .report.picture import save_animation as save_animation

@@ -24,6 +24,7 @@ from stlguide.io.logs.timing import timing_of
 from stlguide.io.logs.trace import Trace
 from stlguide.runtime.entries import check_type
 from stlguide.runtime.errors import InputError, located
+from stlguide.stl.printing import rounded
 from stlguide.stl.recall import Echo, recalled
 from stlguide.stl.robustness import Verdict, evaluate
 from stlguide.stl.texts import text_signals
@@ -98,7 +99,7 @@ class Check:
         if math.isnan(value):
             return "unknown"
         words = (labels[value] for labels in self.trace.labels.values() if value in labels)
-        return next((f'"{word}"' for word in words), f"{value:.6g}")
+        return next((f'"{word}"' for word in words), rounded(value))
 
     @cached_property
     def untriggered(self) -> tuple[Formula, ...]:
@@ -108,6 +109,12 @@ class Check:
         if self.result.lower.ndim:
             raise InputError("this is a batch: pick one trace, as in result[0]")
         return untriggered(self.task, self.signals, self.timeline)
+
+    def plot(self, what: str | None = None, *, ax: Any = None) -> Any:
+        """Draw the map, or `what`, on Matplotlib axes, as `stlguide.plot` does."""
+        from stlguide.report.axes import plot
+
+        return plot(self, what, ax=ax)
 
     def over_time(self) -> "Iterator[Series]":
         """The bounds of each subformula at every sample."""
@@ -134,7 +141,7 @@ class Check:
 
 
 def show_bounds(lower: float, upper: float) -> str:
-    return f"{lower:.6g}" if lower == upper else f"{lower:.6g} to {upper:.6g}"
+    return rounded(lower) if lower == upper else f"{rounded(lower)} to {rounded(upper)}"
 
 
 def check(

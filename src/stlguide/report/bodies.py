@@ -13,9 +13,12 @@ Body = tuple[str, ...]
 _RATES = re.compile(r"^[vuad]_?[xyz]|vel|acc|twist|force|angular|orientation", re.IGNORECASE)
 
 
-def bodies_among(states: Sequence[str], read: list[list[str]]) -> list[Body]:
+def bodies_among(
+    states: Sequence[str], read: list[list[str]], paired: list[list[str]]
+) -> list[Body]:
     """Signals named alike but for x, y and z; or the rows of a matrix; or else the two that
-    regions most often share. `read` lists the states of each condition."""
+    regions most often share. `read` lists the states of each condition, and `paired` of those
+    that may be regions."""
     known, used, found = set(states), {name for group in read for name in group}, []
     for name in states:
         for match in re.finditer("[xX]", name):
@@ -34,7 +37,7 @@ def bodies_among(states: Sequence[str], read: list[list[str]]) -> list[Body]:
     ]
     if places := [row for row in rows if len(row) > 1]:
         return places
-    pairs = Counter(tuple(group) for group in read if len(group) == 2)
+    pairs = Counter(tuple(group) for group in paired if len(group) == 2)
     return [pair for pair, _ in pairs.most_common(1)]
 
 

@@ -1,132 +1,244 @@
-"""Charts over time, and the course of the search."""
+"""Charts over time, which the picture, the page and Matplotlib draw alike; and convergence."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from stlguide.expr.tree import signal
+from stlguide.report.faults import comparisons_in, covered
+from stlguide.report.key import Entry
 from stlguide.report.record import Record
-from stlguide.report.svg import BAD, GOOD, INK, MUTED, SERIES, Panel, span, thinned
-from stlguide.stl.explain import over_time
+from stlguide.report.svg import BAD, GOOD, MUTED, NEUTRAL, SERIES, Panel, span
+from stlguide.report.thinning import runs
+from stlguide.stl import tree
 from stlguide.stl.normal import Predicate
 from stlguide.stl.printing import brief
+from stlguide.stl.robustness import plain
 
 Size = tuple[float, float]
+# Makes a panel from its title and its two ranges.
+Canvas = Callable[[str, tuple[float, float], tuple[float, float]], Panel]
+
+STRETCHES = {"violated": "Violated", "inconclusive": "Unknown", "not solved": "Failing"}
+FUNNEL = "#8b47d6"
+_MOST_LEVELS = 6
+_RIBBON = 5  # pixels
 
 
-def _timed(record: Record, size: Size, title: str, *shown: object) -> Panel:
-    return Panel(size, title, span(record.times[[0, -1]], pad=0.025), span(*shown, pad=0.12))
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """The arrays have an entry for each sample."""
+
+    title: str
+    values: np.ndarray
+    faulty: np.ndarray | None = None  # whether a fault that has to do with it lies there
+    truth: np.ndarray | None = None  # of a formula: 1 true, -1 false, 0 unknown
+    upper: np.ndarray | None = None  # the best case, if `values` are only the worst
+    funnel: np.ndarray | None = None
+    levels: tuple[float, ...] = ()  # limits and thresholds
+    words: tuple[str, ...] = ()  # for the values 0, 1 and so on, of a text signal
+    held: bool = False  # whether each value lasts until the next sample
+    deciding: bool = False
+    depth: int = 0  # of a subformula
+
+
+# A long log's charts are made one at a time, as each is as large as a signal.
+Pending = Callable[[], Chart]
+
+
+def fault_colour(record: Record) -> str:
+    return NEUTRAL if record.verdict == "inconclusive" else BAD
+
+
+def faulty(
+    record: Record, read: Collection[str | tree.Comparison] | None = None
+) -> np.ndarray | None:
+    """The samples of the faults that read any of these signals or comparisons, or of all."""
+    faults = [f for f in record.faults if read is None or not f.reads.isdisjoint(read)]
+    if not faults:
+        return None
+    ends = np.concatenate([f.first for f in faults]), np.concatenate([f.last for f in faults])
+    return covered(*ends, len(record.times))
+
+
+def formula_chart(
+    record: Record,
+    formula: tree.Formula,
+    title: str,
+    deciding: bool = False,
+    depth: int = 0,
+    funnel: np.ndarray | None = None,
+) -> Chart:
+    lower, upper = record.bounds(formula)
+    truth = (lower > 0).astype(np.int8) - (upper < 0)
+    best = None if lower is upper or (lower == upper).all() else plain(upper)
+    failing = faulty(record, set(comparisons_in(formula)))
+    shown = plain(lower), failing, truth, best, funnel
+    return Chart(title, *shown, held=bool(np.isinf(lower).all()), deciding=deciding, depth=depth)
+
+
+def predicate_chart(record: Record, predicate: Predicate) -> Chart:
+    formula = tree.Not(predicate.source) if predicate.negated else predicate.source
+    funnel = record.funnels.get(predicate.label)
+    funnel = funnel if funnel is not None and np.isfinite(funnel).any() else None
+    deciding = predicate.source == record.explanation.predicate
+    return formula_chart(record, formula, predicate.label, deciding, funnel=funnel)
 
 
 def tightest(record: Record, most: int) -> list[Predicate]:
-    """At most `most` predicates, in the task's order: those that come nearest to failing."""
+    """At most `most` predicates, in the task's order: those that fail, or come nearest to it."""
     predicates = record.form.predicates
+    if record.log:  # which has no funnels, so that a predicate and its negation show the same
+        predicates = tuple({predicate.source: predicate for predicate in predicates}.values())
     if len(predicates) <= most:
         return list(predicates)
+    blamed = [record.explanation, *(fault.explanation for fault in record.faults[: most - 1])]
+    sources = [why.predicate for why in blamed]
 
     def room(index: int) -> float:
         predicate = predicates[index]
         margin, funnel = record.over_time(predicate.margin), record.funnels.get(predicate.label)
         gaps = abs(margin) if funnel is None else margin - funnel
-        return -np.inf if predicate.source == record.explanation.predicate else np.fmin.reduce(gaps)
+        return -np.inf if predicate.source in sources else np.fmin.reduce(gaps)
 
     with np.errstate(invalid="ignore"):
         return [predicates[i] for i in sorted(sorted(range(len(predicates)), key=room)[:most])]
 
 
-def predicate_panel(record: Record, predicate: Predicate, size: Size) -> Panel:
-    """A predicate's margin, and in red the funnel that it had to stay above."""
-    times, margin = record.times, record.over_time(predicate.margin)
-    funnel = record.funnels.get(predicate.label, np.empty(0))
-    panel = _timed(record, size, predicate.label, margin, [0, funnel.max(initial=0)])
-    panel.level(0, MUTED, stroke_opacity=0.5)
-    if np.isfinite(funnel).any():
-        # Each sample twice, so that the funnel's walls are upright and one sample leaves a mark.
-        beside = np.c_[np.r_[-np.inf, funnel[:-1]], np.r_[funnel[1:], -np.inf]]
-        walls = np.where(np.isfinite(beside), funnel[:, None], -np.inf)
-        outline = np.c_[walls[:, 0], funnel, walls[:, 1]].ravel()
-        changes = np.r_[
-            True, (outline[2:] != outline[1:-1]) | (outline[:-2] != outline[1:-1]), True
-        ]
-        floor = 2 * panel.up[0] - panel.up[1]
-        xs, ys = times.repeat(3)[changes], np.fmax(outline[changes], floor)
-        panel.line(xs, ys, BAD, fill=BAD, fill_opacity=0.13, stroke_width=1.2, stroke_opacity=0.8)
-    panel.line(times, margin, SERIES[0])
-    worst = record.explanation
-    if predicate.source == worst.predicate:
-        panel.dots(times[worst.sample], margin[worst.sample], 3.5, GOOD if record.passed else BAD)
-    return panel
+def subformula_charts(record: Record, most: int) -> list[Pending]:
+    """Of too many, those on the way to the reason, those at fault, and the outermost."""
+    parts = record.explanation.parts
+    blamed = {id(part) for f in record.faults[:most] for part in (f.formula, *f.formula.children)}
+
+    def rank(index: int) -> tuple:
+        return not parts[index].deciding, id(parts[index].formula) not in blamed, parts[index].depth
+
+    order = sorted(range(len(parts)), key=rank)[: max(most, sum(p.deciding for p in parts))]
+    return [
+        partial(formula_chart, record, p.formula, brief(p.formula, 200), p.deciding, p.depth)
+        for p in (parts[index] for index in sorted(order))
+    ]
 
 
-def signal_panels(record: Record, names: list[str], size: Size) -> list[Panel]:
-    """Each signal, and an input's bounds as dashed lines."""
-    panels = []
-    for name in names:
-        bounds = []
-        if record.problem and name in record.inputs:
-            saturation = record.problem.system.saturation
-            index = saturation.inputs.index(name)
-            bounds = [saturation.low[index], saturation.high[index]]
-        panels.append(_bounded(record, size, name, record.signals[name], bounds, bool(bounds)))
-    return panels
+def signal_chart(record: Record, name: str) -> Chart:
+    """With an input's bounds, and the numbers that the task compares the signal with."""
+    values, failing = record.signals[name], faulty(record, [name])
+    if words := record.labels.get(name):
+        seen = [code for code in np.unique(values).tolist() if code in words]
+        places = np.where(np.isnan(values), np.nan, np.searchsorted(seen, values))
+        return Chart(name, places, failing, words=tuple(words[code] for code in seen), held=True)
+    levels, is_input = _thresholds(record, name), name in record.inputs
+    if record.problem and is_input:
+        saturation = record.problem.system.saturation
+        index = saturation.inputs.index(name)
+        levels += [saturation.low[index], saturation.high[index]]
+    held = is_input or bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+    return Chart(name, values, failing, levels=tuple(filter(np.isfinite, levels)), held=held)
 
 
-def ball_panels(record: Record, size: Size) -> list[Panel]:
+def _thresholds(record: Record, name: str) -> list[float]:
+    found: set[float] = set()
+    own = signal(name)
+    for part in record.comparisons:
+        for side, other in ((part.left, part.right), (part.right, part.left)):
+            if other.op == "number" and (side is own or (side.op == "abs" and side.args[0] is own)):
+                found |= {other.value} if side is own else {other.value, -other.value}
+    return sorted(found) if len(found) <= _MOST_LEVELS else []
+
+
+def ball_charts(record: Record) -> list[Pending]:
     """How much of each norm limit the inputs use."""
-    panels = []
-    for ball in record.problem.system.saturation.balls if record.problem else ():
-        assert record.problem
-        names = [record.problem.system.inputs[index] for index in ball.indices]
-        if set(names) <= set(record.signals):
-            parts = zip(names, ball.centre, ball.radii, strict=True)
-            share = np.sqrt(sum(((record.signals[n] - c) / r) ** 2 for n, c, r in parts))
-            title = f"({', '.join(names)}) as a share of its limit"
-            panels.append(_bounded(record, size, title, share, [1.0], True))
-    return panels
+
+    def chart(names: list[str], centre: tuple, radii: tuple) -> Chart:
+        parts = zip(names, centre, radii, strict=True)
+        share = np.sqrt(sum(((record.signals[n] - c) / r) ** 2 for n, c, r in parts))
+        title = f"({', '.join(names)}) as a share of its limit"
+        return Chart(title, share, levels=(1.0,), held=True)
+
+    if not record.problem:
+        return []
+    system = record.problem.system
+    balls = [([system.inputs[i] for i in ball.indices], ball) for ball in system.saturation.balls]
+    known = [(names, ball) for names, ball in balls if set(names) <= set(record.signals)]
+    return [partial(chart, names, ball.centre, ball.radii) for names, ball in known]
 
 
-def _bounded(
-    record: Record, size: Size, title: str, values: np.ndarray, bounds: list[float], held: bool
-) -> Panel:
-    panel = _timed(record, size, title, values, bounds)
-    for bound in filter(np.isfinite, bounds):
-        panel.level(bound, BAD, stroke_dasharray="5 4")
-    if held and len(values) < 200:  # steps, since an input is held until the next sample
-        panel.line(record.times.repeat(2)[1:], values.repeat(2)[:-1], SERIES[0])
+def chart_key(record: Record) -> list[Entry]:
+    colour, fault = fault_colour(record), STRETCHES.get(record.verdict, "").lower()
+    return [
+        Entry("true", "ribbon", "none", GOOD),
+        Entry("false", "ribbon", "none", BAD),
+        *[Entry(f"{fault} stretch", "area", "none", colour, 0.16)] * bool(record.faults),
+        *[Entry("funnel, to stay above", "area", FUNNEL, FUNNEL, 0.15)] * bool(record.funnels),
+    ]
+
+
+def draw(record: Record, chart: Chart, canvas: Canvas) -> Panel:
+    times, values = record.times, chart.values
+    shown = [values, chart.levels, [0] * (chart.truth is not None)]
+    shown += [] if chart.funnel is None else [[chart.funnel.max()]]
+    panel = canvas(chart.title, span(times[[0, -1]], pad=0.025), span(*shown, pad=0.16))
+    panel.words = chart.words
+    draw_faults(record, panel, chart.faulty)
+    if chart.truth is not None:
+        for sign, colour in ((1, GOOD), (-1, BAD)):
+            panel.bands(*_spans(times, chart.truth == sign), (0, _RIBBON / panel.height), colour)
+        panel.level(0, MUTED, stroke_opacity=0.5)
+    for level in chart.levels:
+        panel.level(level, MUTED, stroke_dasharray="5 4")
+    if chart.funnel is not None:
+        _draw_funnel(panel, times, chart.funnel)
+    if chart.upper is not None:
+        best = np.where(np.isfinite(chart.upper), chart.upper, np.nan)
+        panel.curve(times, best, MUTED, stroke_width=1, stroke_dasharray="2 3")
+        values = np.where(np.isfinite(values) | (values == chart.upper), values, np.nan)
+    values = values.clip(*span(panel.up, pad=-0.1))  # what is infinite runs along the edge
+    if chart.held:
+        panel.curve(times.repeat(2)[1:], values.repeat(2)[:-1], SERIES[0])
     else:
-        panel.line(record.times, values, SERIES[0])
+        panel.curve(times, values, SERIES[0])
+    if chart.deciding and not chart.depth:
+        sample = record.explanation.sample
+        panel.dots(times[sample], values[sample], 3.5, GOOD if record.passed else BAD)
     return panel
 
 
-def subformula_panels(record: Record, size: Size, most: int) -> list[Panel]:
-    """Each subformula's bounds, on green where it holds and on red where it fails."""
-    panels: list[Panel] = []
-    for series in over_time(record.task, record.signals, record.timeline):
-        if len(panels) == most:
-            break
-        kept = thinned(series.lower, series.upper, buckets=250)
-        times, lower, upper = record.times[kept], series.lower[kept], series.upper[kept]
-        title = "·\u2002" * series.depth + brief(series.formula, 200)
-        panel = _timed(record, size, title, lower, upper, [0])
-        for verdict, colour in ((lower >= 0, GOOD), (upper < 0, BAD)):
-            panel.area(times, np.where(verdict, np.inf, np.nan), -np.inf, colour, 0.16)
-        panel.level(0, MUTED, stroke_opacity=0.5)
-        if (lower != upper).any():
-            shown = np.where(np.isfinite(upper), upper, np.nan)
-            panel.line(times, shown, MUTED, stroke_width=1, stroke_dasharray="2 3")
-        panel.line(times, np.where(np.isfinite(lower), lower, np.nan), INK, stroke_width=1.2)
-        bounds = dict.fromkeys(f"{side[0]:.4g}" for side in (lower, upper))
-        panel.note = f"{' to '.join(bounds)} at the start"
-        panels.append(panel)
-    return panels
+def draw_faults(record: Record, panel: Panel, failing: np.ndarray | None) -> None:
+    if failing is not None:
+        spans, colour = _spans(record.times, failing), fault_colour(record)
+        panel.bands(*spans, (0, 1), colour, opacity=0.16)
+        panel.bands(*spans, (1 - _RIBBON / panel.height, 1), colour)  # as a thin one is faint
 
 
-def convergence_panel(record: Record, size: Size) -> Panel:
+def _spans(times: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """When each run of `mask` starts, and when the sample after it comes."""
+    first, last = runs(mask)
+    return times[first], times[np.minimum(last + 1, len(times) - 1)]
+
+
+def _draw_funnel(panel: Panel, times: np.ndarray, funnel: np.ndarray) -> None:
+    # Each sample thrice, so that the funnel's walls are upright and one sample leaves a mark.
+    beside = np.c_[np.r_[-np.inf, funnel[:-1]], np.r_[funnel[1:], -np.inf]]
+    walls = np.where(np.isfinite(beside), funnel[:, None], -np.inf)
+    outline = np.c_[walls[:, 0], funnel, walls[:, 1]].ravel()
+    changes = np.r_[True, (outline[2:] != outline[1:-1]) | (outline[:-2] != outline[1:-1]), True]
+    floor = 2 * panel.up[0] - panel.up[1]
+    loop = times.repeat(3)[changes] + 1j * np.fmax(outline[changes], floor)
+    panel.shape([loop], fill=FUNNEL, fill_opacity=0.15, stroke=FUNNEL, stroke_width=1.2)
+
+
+def draw_convergence(record: Record, canvas: Canvas) -> Panel:
     """The best plan against the work done; red until it is solved."""
     history, costly = record.history, bool(record.problem and record.problem.cost)
     work = np.array([step.rollouts for step in history], float)
     values = np.array([step.cost if costly else step.robustness for step in history])
     solved = np.array([step.solved for step in history])
     around_last = values[-1] * np.array([0.99, 1.01])  # so that a trifling change looks like one
-    across, up = span(work, [0, 1], pad=0.025), span(values, around_last, pad=0.15)
-    panel = Panel(size, "Convergence", across, up)
+    panel = canvas(
+        "Convergence", span(work, [0, 1], pad=0.025), span(values, around_last, pad=0.15)
+    )
     unit = "trials" if "trials" in record.figures else "rollouts"
     panel.note = f"{'cost' if costly else 'robustness'} of the best plan, against {unit}"
     panel.line(work.repeat(2)[1:], values.repeat(2)[:-1], MUTED, stroke_width=1.2)

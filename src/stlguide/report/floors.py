@@ -1,8 +1,6 @@
 """Occupancy maps under the paths, and the footprints of the vehicles on them."""
 
-import io
 import math
-from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,11 +12,11 @@ from stlguide.expr.maps import OccupancyMap, clearances
 from stlguide.expr.tables import data_of
 from stlguide.expr.tree import Expr, names
 from stlguide.report.record import Record
-from stlguide.report.svg import Panel, Range, tag
+from stlguide.report.svg import Panel, Range
 from stlguide.stl.footprints import placement_of
 from stlguide.stl.tree import Formula, margins, subformulas, transformed
 
-_FREE, _BLOCKED, _WALL = "#ffffff", "#d5dae0", "#46515d"
+_FREE, BLOCKED, _WALL = "#ffffff", "#d5dae0", "#46515d"
 _MOST_PIXELS = 1000  # along a side: twice the panel's, for sharp screens
 _WHOLE = 3  # a map is shown whole if it is at most this many times as large as the paths
 
@@ -74,16 +72,15 @@ def framing(grid: OccupancyMap | None, paths: np.ndarray) -> list[np.ndarray]:
 
 
 def draw_floor(panel: Panel, grid: OccupancyMap) -> None:
-    panel.add(tag("rect", width=panel.width, height=panel.height, fill=_BLOCKED))
+    (left, right), (bottom, top) = panel.across, panel.up
+    corners = np.array([left, right, right, left]) + 1j * np.array([bottom, bottom, top, top])
+    panel.shape([corners], fill=BLOCKED)
     if found := _image(grid, panel.across, panel.up):
-        attributes, (x, y) = found
-        corner, *ends = panel.pixels(x, y, 9)
-        matrix = " ".join(f"{entry:.7g}" for entry in np.r_[(ends - corner).ravel(), corner])
-        panel.add(tag("image", **attributes, transform=f"matrix({matrix})"))
+        panel.image(*found)
 
 
 @lru_cache(maxsize=1)  # each frame of an animation asks for it
-def _image(grid: OccupancyMap, across: Range, up: Range) -> tuple[dict, tuple] | None:
+def _image(grid: OccupancyMap, across: Range, up: Range) -> tuple | None:
     """The part in view, and where its first pixel's corners lie. No thin wall is lost."""
     from PIL import Image, ImageColor
 
@@ -100,15 +97,6 @@ def _image(grid: OccupancyMap, across: Range, up: Range) -> tuple[dict, tuple] |
     ringed = np.pad(free, 1)
     beside = ringed[2:, 1:-1] | ringed[:-2, 1:-1] | ringed[1:-1, 2:] | ringed[1:-1, :-2]
     image = Image.fromarray(np.where(free, 0, 1 + beside).astype(np.uint8))
-    image.putpalette(
-        [part for each in (_FREE, _BLOCKED, _WALL) for part in ImageColor.getrgb(each)]
-    )
-    image.save(file := io.BytesIO(), "PNG")
-    attributes = {
-        "href": "data:image/png;base64," + b64encode(file.getvalue()).decode(),
-        "width": image.width,
-        "height": image.height,
-        "image_rendering": "optimizeSpeed" if max(free.shape) < _MOST_PIXELS / 4 else "auto",
-    }
+    image.putpalette([part for each in (_FREE, BLOCKED, _WALL) for part in ImageColor.getrgb(each)])
     steps = stride * np.eye(3)[1:]
-    return attributes, grid.to_world(left + steps[0], bottom + steps[1])
+    return image, *grid.to_world(left + steps[0], bottom + steps[1])

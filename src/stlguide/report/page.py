@@ -1,127 +1,263 @@
-"""The report: one HTML file that needs nothing else."""
+"""The report: one HTML file that needs nothing else.
+
+It is whole without its script, at the deciding moment. The script draws the same charts again from
+a `Pack` of the samples, with a zoom and a cursor.
+"""
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from stlguide.report import charts, maps
+import numpy as np
+
+from stlguide.report import charts, key, maps, tables
+from stlguide.report.charts import Chart, Pending
+from stlguide.report.packing import MOST_VALUES, Pack
 from stlguide.report.picture import colour_of
 from stlguide.report.record import Record, record_of
-from stlguide.report.svg import Panel, safe, tag
+from stlguide.report.svg import MUTED, Panel, safe, tag
 from stlguide.runtime.atomic import write_atomically
 from stlguide.runtime.entries import as_path
+from stlguide.runtime.errors import InputError
 from stlguide.stl.printing import brief
 
-FORMAT = 1
-_SMALL, _WIDE = (364, 140), (1100, 96)
-_MOST_CHARTS, _MOST_READINGS = 48, 24
+FORMAT = 2
+_SMALL = (364, 124)
+_MOST_CHARTS, _MOST_COLUMNS, _MOST_IN_FULL = 48, 8, 12
+_WIDE = 8  # so few charts get the page's whole width
+_ORDER = ("violated", "not solved", "inconclusive", "satisfied", "solved")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
 
 
 def save_report(result: Any, path: str | PathLike[str]) -> None:
-    """Write the page for a `Solution` or a `Check`."""
+    """Write the page for a `Solution`, a `Check`, or a list of those."""
     as_path("path", path)
-    record, here = record_of(result), Path(__file__)
-    style, script = (here.with_suffix(end).read_text("utf-8") for end in (".css", ".js"))
+    results = result if isinstance(result, list | tuple) else [result]
+    if not results:
+        raise InputError("result is an empty list")
+    if len(results) == 1:
+        record = record_of(results[0])
+        title = f"{record.verdict.capitalize()}: {record.title or brief(record.task)}"
+        body = _article(record, MOST_VALUES)
+    else:
+        title, body = _several(results)
+    style, script = (Path(__file__).with_suffix(e).read_text("utf-8") for e in (".css", ".js"))
     write_atomically(
         path,
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta name="generator" content="stlguide report {FORMAT}">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f'<link rel="icon" href="data:,"><title>{safe(record.verdict.capitalize())}: '
-        f"{safe(brief(record.task))}</title><style>{style}</style></head>\n"
-        f"<body>{_header(record)}{_slider(record)}{tag('main', _sections(record))}"
-        f"<script>{script}</script></body></html>\n",
+        f'<link rel="icon" href="data:,"><title>{safe(title)}</title>'
+        f"<style>{style}</style></head>\n"
+        f"<body>{body}<script>{script}</script></body></html>\n",
     )
 
 
-def _header(record: Record) -> str:
-    figures = (tag("dt", safe(k)) + tag("dd", safe(v)) for k, v in record.figures.items())
-    reason = tag("p", safe(f"Decided by {record.explanation.reason}"), id="reason")
+def _several(results: Sequence[Any]) -> tuple[str, str]:
+    """A table of all, the worst first, and as many of those in full as a page can bear."""
+    records = sorted(map(record_of, results), key=lambda record: _ORDER.index(record.verdict))
+    verdicts = [record.verdict for record in records]
+    title = ", ".join(f"{verdicts.count(v)} {v}" for v in dict.fromkeys(verdicts))
+    heads, full = ["verdict", "task", "robustness", "reason"], records[:_MOST_IN_FULL]
+    rows, articles = [], ""
+    for place, record in enumerate(records):
+        verdict = tag("b", record.verdict, style=f"color:{colour_of(record)}")
+        name = safe(record.title or brief(record.task))
+        if place < len(full):
+            content = tag("summary", f"{verdict} {name}") + _article(
+                record, MOST_VALUES // len(full)
+            )
+            articles += tag(
+                "details", content, id=f"result-{place}", **{"open": ""} if not place else {}
+            )
+            name = tag("a", name, href=f"#result-{place}")
+        words = safe(record.figures["robustness"]), safe(record.reason)
+        rows.append(tag("tr", tables.cells(heads, [verdict, name, *words])))
+    hint = f"The first {len(full)} follow in full." * (len(full) < len(records))
+    listing = tables.section("Results", hint, tables.table(heads, rows, "stacked"))
+    return title, tag("header", tag("h1", title)) + listing + articles
+
+
+def _article(record: Record, room: int) -> str:
+    groups = _groups(record)
+    # Plots of signals over time are among the charts, unless a plan has regions to show in them.
+    mapped = any(not plane.timed or not record.log for plane in maps.planes(record))
+    bodies = [b[:2] for plane in maps.planes(record) for b in plane.bodies] if mapped else []
+    tracked = {name for body in bodies for name in body} - {"t"}
+    charted = {*record.foremost(record.states, _MOST_CHARTS), *record.inputs}
+    count = sum(len(pending) for *_, pending in groups) + len(tracked - charted) + 1
+    pack, faulty = Pack(record, count, room), charts.faulty(record)
+    columns = record.foremost([*record.states, *record.inputs], _MOST_COLUMNS)
+
+    scene = tag("div", _maps(record, pack), class_="maps") if mapped else ""
+    scene += tag("aside", tag("h2", "Rows") + tables.rows(record, columns, faulty))
+    sections = [
+        tables.section(title, hint, _figures(record, pack, pending))
+        for title, hint, pending in groups
+    ]
+    if record.history:
+        search = charts.draw_convergence(record, partial(Panel, (364, 150))).standalone()
+        sections.append(
+            tables.section("Search", "Green plans are solved; red ones are not.", search)
+        )
+    data = {
+        "times": pack.add(record.shown_times, ranged=False),
+        "faulty": pack.add(faulty),
+        "frames": record.shown_times[record.frames].tolist(),
+        "columns": [_series(record, pack, charts.signal_chart(record, name)) for name in columns],
+        "places": tables.places(record),
+        "deciding": pack.jump(),
+        "colour": charts.fault_colour(record),
+        **_clock(record, pack),
+    }
+    timed = _controls(record, pack)
+    timed += tag("section", scene, class_="scene") * mapped + "".join(sections[:1])
+    timed += tag("section", scene, class_="scene") * (not mapped) + "".join(sections[1:])
     return tag(
-        "header",
-        tag("h1", safe(record.verdict.capitalize()), style=f"color:{colour_of(record)}")
-        + tag("dl", "".join(tag("div", figure) for figure in figures))
-        + tag("code", safe(brief(record.task, 2000)))
-        + reason
-        + tag("ul", "".join(tag("li", safe(note)) for note in record.notes)),
+        "article",
+        tables.header(record)
+        + tables.stretches(record, pack)
+        + tag("main", timed)
+        + tables.reasons(record)
+        + tables.definitions(record)
+        # Only names of columns and words are text here, and with `<` escaped none can end the tag.
+        + tag(
+            "script",
+            json.dumps(data | pack.closed()).replace("<", "\\u003c"),
+            type="application/json",
+        ),
     )
 
 
-def _slider(record: Record) -> str:
-    frames = record.frames
-    start = int(frames.searchsorted(record.explanation.sample))
-    times = json.dumps([float(f"{time:.9g}") for time in record.times[frames]])
-    return tag(
-        "nav",
-        tag("button", "Play", id="play")
-        + f'<input id="time" type="range" aria-label="time" max="{len(frames) - 1}" '
-        f'value="{start}" data-times="{times}" autocomplete="off">'
-        + tag("output", id="now")
-        + tag("button", "Deciding moment", id="decisive", data_frame=start),
-    )
+def _groups(record: Record) -> list[tuple[str, str, list[Pending]]]:
+    """Each section of charts, with its title and its hint."""
 
-
-def _readings(record: Record) -> str:
-    """The signals and the predicates' margins at the slider's time."""
-
-    def table(title: str, rows: Sequence[tuple[str, Any]], kind: str) -> str:
-        cells = ""
-        for name, values in rows:
-            shown = " ".join([f"{value:.4g}" for value in values[record.frames].tolist()])
-            cells += tag("div", tag("dt", safe(name)) + tag("dd", data_values=shown, class_=kind))
-        return tag("h3", title) + tag("dl", cells)
-
-    names = [*record.states, *record.inputs][:_MOST_READINGS]
-    predicates = charts.tightest(record, _MOST_READINGS)
-    margins = [(p.label, record.over_time(p.margin)) for p in predicates]
-    signals = table("Signals", [(name, record.signals[name]) for name in names], "value")
-    return tag("aside", table("Margins", margins, "margin") + signals)
-
-
-def _sections(record: Record) -> str:
-    def section(title: str, hint: str, panels: list[Panel], kind: str = "small") -> str:
-        if len(panels) >= _MOST_CHARTS:
-            hint += f" At most {_MOST_CHARTS} are shown."
-        for panel in panels if kind != "search" else ():
-            panel.cursor(record.times[-1])
-        figures = tag("div", "".join(p.standalone() for p in panels[:_MOST_CHARTS]), class_=kind)
-        whole = tag("h2", title) + tag("p", hint) + figures
-        return tag("section", whole, id=title.lower()) if panels else ""
-
-    views = tag("div", "".join(panel.standalone() for panel in maps.map_panels(record, live=True)))
-    predicates = charts.tightest(record, _MOST_CHARTS)
-    inputs = charts.signal_panels(record, record.inputs[:_MOST_CHARTS], _SMALL)
-    return "\n".join(
-        [
-            tag("section", views + _readings(record), id="scene"),
-            section(
-                "Predicates",
-                "Each margin over time, positive where the predicate holds."
-                + " It had to stay above its funnel, in red." * bool(record.funnels),
-                [charts.predicate_panel(record, predicate, _SMALL) for predicate in predicates],
-            ),
-            section("Inputs", "Limits are dashed.", charts.ball_panels(record, _SMALL) + inputs),
-            section(
-                "Signals",
-                "Each over time.",
-                charts.signal_panels(record, record.states[:_MOST_CHARTS], _SMALL),
-            ),
-            section(
-                "Subformulas",
-                "Robustness, were each judged from that time on: green holds, red fails, and "
-                "white depends on what lies past the last sample. Dotted is the best case.",
-                charts.subformula_panels(record, _WIDE, _MOST_CHARTS),
-                "wide",
-            ),
-            section(
-                "Search",
-                "Green plans are solved; red ones are not.",
-                [charts.convergence_panel(record, (728, 200))] if record.history else [],
-                "search",
-            ),
+    def signals(names: list[str]) -> list[Pending]:
+        return [
+            partial(charts.signal_chart, record, n) for n in record.foremost(names, _MOST_CHARTS)
         ]
+
+    def cut(count: int) -> str:
+        return f" These are the {_MOST_CHARTS} that matter most of {count:,}." * (
+            count > _MOST_CHARTS
+        )
+
+    groups = [
+        ("Signals", "Thresholds are dashed." + cut(len(record.states)), signals(record.states)),
+        (
+            "Inputs",
+            "Limits are dashed." + cut(len(record.inputs)),
+            charts.ball_charts(record)[:_MOST_CHARTS] + signals(record.inputs),
+        ),
+        (
+            "Subformulas",
+            "The robustness of each, were it judged at that time. Where the strip below is blank "
+            "its truth is unknown, and the best case is dotted."
+            + cut(len(record.explanation.parts)),
+            charts.subformula_charts(record, _MOST_CHARTS),
+        ),
+    ]
+    if not record.log:
+        tightest = charts.tightest(record, _MOST_CHARTS)
+        hint = "The margin of each." + cut(len(record.form.predicates))
+        groups.insert(
+            0, ("Predicates", hint, [partial(charts.predicate_chart, record, p) for p in tightest])
+        )
+    return [group for group in groups if group[2]]
+
+
+def _controls(record: Record, pack: Pack) -> str:
+    def button(words: str, action: str, label: str = "") -> str:
+        return tag(
+            "button", words, class_=action, **{"aria_label": label, "title": label} if label else {}
+        )
+
+    steps = button("‹", "previous", "Previous stretch") + button("›", "next", "Next stretch")
+    buttons = (
+        button("Play", "play")
+        + button("Deciding" + tag("span", " moment"), "decisive")
+        + steps * (len(record.stretches) > 1)
+        + button("+", "closer", "Zoom in")
+        + button("−", "farther", "Zoom out")
+        + button("All", "whole", "Show the whole time")
     )
+    slider = '<input type="range" aria-label="time" step="any" autocomplete="off">'
+    place = tables.place_at(record, record.explanation.sample)
+    now = ", ".join(f"{k} = {v}" for k, v in zip(tables.places(record), place, strict=True) if v)
+    bar = tag("div", tag("canvas") + slider, class_="scripted slider")
+    bar += tag("div", buttons, class_="scripted buttons") + tag("output", safe(now), class_="now")
+    bar += tag("output", class_="scripted view")
+    hint = tag("p", "Point at a chart to read it, and drag across it to zoom.", class_="scripted")
+    return tag("nav", bar) + tag(
+        "div", key.as_html(charts.chart_key(record)) + hint, class_="legend"
+    )
+
+
+def _clock(record: Record, pack: Pack) -> dict[str, Any]:
+    """Rows and stamps. Whole stamps count from the first, as they may outgrow a float."""
+    log, blank, rows = record.log, record.timeline.blank, record.numbers
+    found = {"rows": pack.add(rows if blank is None else np.where(blank, -1, rows), ranged=False)}
+    if log and log.sheets is not None:
+        around = [place.format("\0").split("\0") for place in log.places]
+        found["sheets"] = {"series": pack.add(log.sheets, ranged=False), "around": around}
+    if log and log.stamps is not None and tables.places(record)[2:]:
+        stamps, kind = log.stamps, log.stamps.dtype.kind
+        if kind in "mM":
+            stamps = stamps.astype(f"{kind}8[ns]").astype(np.int64)
+        origin = 0 if kind == "f" else stamps[0]
+        series = pack.add(stamps - origin, ranged=False)
+        found["stamps"] = {"series": series, "kind": kind, "origin": str(origin)}
+    return found
+
+
+def _maps(record: Record, pack: Pack) -> str:
+    views = ""
+    for plane, panel in zip(maps.planes(record), maps.map_panels(record, live=True), strict=True):
+        tracks = [[pack.add(record.track(name)) for name in body[:2]] for body in plane.bodies]
+        view = {"tracks": tracks, "box": plane.box.tolist(), "size": [panel.width, panel.height]}
+        views += tag("div", panel.standalone(), data_map=json.dumps(view))
+    entries = [*maps.map_key(record, moving=True), *maps.robot_key(record)]
+    return views + key.as_html(entries) + tag("output", class_="frame", style=f"color:{MUTED}")
+
+
+def _series(record: Record, pack: Pack, chart: Chart) -> dict[str, Any]:
+    is_signal = chart.truth is None
+    return {
+        "values": pack.add(chart.values, exact=is_signal and bool(record.log)),
+        "digits": tables.digits_of(record) if is_signal else 6,
+        "words": chart.words,
+    }
+
+
+def _figures(record: Record, pack: Pack, pending: list[Pending]) -> str:
+    figures, sample = "", record.explanation.sample
+    for chart in (make() for make in pending):
+        data = _series(record, pack, chart) | {"levels": chart.levels, "held": chart.held}
+        for name in ("faulty", "truth", "upper", "funnel"):
+            data[name] = pack.add(getattr(chart, name), exact=False)
+        words, kind = _reading(record, chart, sample)
+        title = tag(
+            "span", safe("·\u2002" * chart.depth + chart.title), class_="at" * chart.deciding
+        )
+        caption = tag("figcaption", title + tag("output", safe(words), class_=kind))
+        still = charts.draw(record, chart, partial(Panel, _SMALL)).standalone()
+        figures += tag("figure", caption + tag("div", still), data_chart=json.dumps(data))
+    return tag(
+        "div", figures, class_="charts wide" if len(pending) <= _WIDE and record.log else "charts"
+    )
+
+
+def _reading(record: Record, chart: Chart, sample: int) -> tuple[str, str]:
+    """A chart's value in words, and its truth. `reading` in page.js says the same."""
+    value = float(chart.values[sample])
+    if chart.truth is None:
+        if chart.words and not np.isnan(value):
+            return chart.words[int(value)], ""
+        return tables.exactly(value, tables.digits_of(record)), ""
+    truth = ("unknown", "true", "false")[chart.truth[sample]]
+    amount = tables.bounds(value, value if chart.upper is None else chart.upper[sample])
+    return ", ".join(dict.fromkeys([truth, amount])), truth

@@ -1,13 +1,15 @@
 """The one picture of a run, and its animation."""
 
 import io
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from stlguide.report import charts, maps
+from stlguide.report import charts, key, maps
 from stlguide.report.record import Record, record_of
 from stlguide.report.svg import BAD, GOOD, LETTER, MUTED, NEUTRAL, Panel, document, fitted, text
 from stlguide.runtime.atomic import check_writable, write_atomically
@@ -16,7 +18,7 @@ from stlguide.runtime.errors import InputError
 from stlguide.stl.printing import brief
 
 PICTURES, ANIMATIONS = (".svg", ".png"), (".gif",)
-_WIDTH, _HEADER, _CONVERGENCE = 1080, 66, 130
+_WIDTH, _HEADER, _CONVERGENCE, _KEY = 1080, 66, 120, 52
 _MOST_PREDICATES = 12
 _FRAMES, _SECONDS, _PAUSE = 80, 5.0, 1.2
 
@@ -32,17 +34,20 @@ def picture(result: Any) -> str:
 
     parts = [_header(record), _stacked(maps.map_panels(record), _HEADER)]
     for index, predicate in enumerate(predicates):
-        panel = charts.predicate_panel(record, predicate, size)
-        row, column = divmod(index, columns)
+        chart, (row, column) = charts.predicate_chart(record, predicate), divmod(index, columns)
+        panel = charts.draw(record, chart, partial(Panel, size))
         parts.append(panel.markup(left + column * size[0], _HEADER + row * size[1]))
     if record.history:
-        panel = charts.convergence_panel(record, (room[0], _CONVERGENCE))
+        panel = charts.draw_convergence(record, partial(Panel, (room[0], _CONVERGENCE)))
         parts.append(panel.markup(left, bottom - _CONVERGENCE))
-    words = "margins over time" + ", funnels in red" * bool(record.funnels)
+    words = "margins over time"
     if (count := len(record.form.predicates)) > len(predicates):
         words = f"the tightest {len(predicates)} of {count} {words}"
     parts.append(text(_WIDTH - 22, _HEADER - 12, words, text_anchor="end", fill=MUTED))
-    return document("".join(parts), _WIDTH, bottom + 10, f"{record.verdict}: {brief(record.task)}")
+    parts.append(_key(record, [*maps.map_key(record), *charts.chart_key(record)], _WIDTH, bottom))
+    return document(
+        "".join(parts), _WIDTH, bottom + _KEY, f"{record.verdict}: {brief(record.task)}"
+    )
 
 
 def save_picture(result: Any, path: str | PathLike[str]) -> None:
@@ -59,9 +64,10 @@ def save_animation(result: Any, path: str | PathLike[str]) -> None:
     check_target(path, ANIMATIONS)
     record, images = record_of(result), []
     frames = np.unique(np.linspace(0, len(record.frames) - 1, _FRAMES).round().astype(int))
+    legend = _key(record, maps.map_key(record, moving=True), maps.WIDTH + 10, maps.HEIGHT + 2)
     for frame in frames:
-        views = _stacked(maps.map_panels(record, int(frame)), 4)
-        drawing = document(views, maps.WIDTH + 10, maps.HEIGHT + 8, record.verdict)
+        views = _stacked(maps.map_panels(record, int(frame)), 4) + legend
+        drawing = document(views, maps.WIDTH + 10, maps.HEIGHT + _KEY - 2, record.verdict)
         images.append(Image.open(io.BytesIO(_png(drawing, 1))).convert("RGB"))
     palette = images[len(images) // 2].quantize(64)  # one for all frames, or colours flicker
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
@@ -82,9 +88,22 @@ def colour_of(record: Record) -> str:
 
 
 def _png(drawing: str, zoom: int) -> bytes:
+    """Pillow's own font, Aileron, comes last in `FONT`: a machine may have none of the others."""
     import resvg_py
+    from PIL import ImageFont
 
-    return bytes(resvg_py.svg_to_bytes(svg_string=drawing, zoom=zoom))
+    with TemporaryDirectory() as folder:
+        font = Path(folder, "Aileron.ttf")
+        font.write_bytes(ImageFont.load_default(12).font_bytes)  # type: ignore[union-attr]
+        return bytes(resvg_py.svg_to_bytes(svg_string=drawing, zoom=zoom, font_files=[str(font)]))
+
+
+def _key(record: Record, marks: list[key.Entry], width: float, top: float) -> str:
+    """Robots are also named on the map, which must do if there are too many for the key."""
+    robots = maps.robot_key(record)
+    many = key.Entry(f"{len(robots)} paths, named at their starts", "line", MUTED)
+    place = Panel.LEFT, top + 3, width - Panel.LEFT - 10, 3
+    return key.as_svg([*marks, *robots], *place) or key.as_svg([*marks, many], *place)
 
 
 def _stacked(panels: list[Panel], top: float) -> str:
@@ -95,7 +114,7 @@ def _header(record: Record) -> str:
     left, verdict = Panel.LEFT, record.verdict.capitalize()
     figures = "   ·   ".join(f"{name} {value}" for name, value in record.figures.items())
     if not record.passed:
-        figures += f"   ·   {record.explanation.reason}"
+        figures += f"   ·   {record.reason}"
     after = left + 20 * (LETTER + 0.04) * len(verdict) + 14
     return (
         text(left, 32, verdict, font_size=20, font_weight=700, fill=colour_of(record))

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,18 +13,37 @@ from stlguide.expr.past import PAST
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr
 from stlguide.problem.problem import Problem
+from stlguide.report.faults import Fault, Rounded, Stretch, comparisons_in, faults_of, listed
 from stlguide.report.robot import Figure, figure_of
 from stlguide.runtime.budget import Progress
 from stlguide.runtime.entries import described
 from stlguide.runtime.errors import InputError
+from stlguide.stl import tree
 from stlguide.stl.explain import Explanation, explain
 from stlguide.stl.normal import NormalForm, normalise
+from stlguide.stl.printing import brief, rounded
+from stlguide.stl.robustness import Bounds, Decisive
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
-from stlguide.stl.tree import Formula
+from stlguide.stl.tree import Comparison, Formula
 
-_MOST_FRAMES, _MOST_STATES = 240, 8
+_MOST_FRAMES, _MOST_STATES, _MOST_STRETCHES = 240, 8, 100
 _PAST = tuple(f"{name}(" for name in PAST)
+
+
+class Log(Protocol):
+    """Where the samples of a checked trace come from."""
+
+    rows: np.ndarray | None
+    places: tuple[str, ...]  # how each sheet, a file or a topic, names a row
+    sheets: np.ndarray | None
+    stamps: np.ndarray | None  # the log's own clock
+    clock: str  # its heading
+    labels: Mapping[str, Mapping[float, str]]  # the words of each text signal, by their codes
+
+    def place(self, sample: int) -> str: ...
+
+    def stamp(self, sample: int) -> str: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +58,30 @@ class Record:
     notes: tuple[str, ...] = ()
     funnels: Mapping[str, np.ndarray] = field(default_factory=dict)
     history: tuple[Progress, ...] = ()
+    log: Log | None = None  # None for a plan
+    title: str = ""  # the names of the requirement and of the log
+    definitions: Mapping[str, Any] = field(default_factory=dict)
+    shortcoming: str = ""  # the first reason why a plan is not solved
+    breaches: tuple[int, ...] = ()  # the steps within which it fails between samples
     planes: list[Any] = field(default_factory=list)  # the map's geometry, once it is traced
 
     @property
     def times(self) -> np.ndarray:
         return self.signals[TIME]
+
+    @cached_property
+    def shown_times(self) -> np.ndarray:
+        """Without the noise that rounding leaves in the last digits, as of a clock since 1970."""
+        noise = 4 * np.spacing(abs(self.timeline.times[[0, -1]]).max())
+        decimals = -int(np.ceil(np.log10(noise)))
+        return self.times.round(decimals) if 0 <= decimals < 100 else self.times
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """Of each sample: its row or message in the log, or else its index."""
+        return (
+            self.log.rows if self.log and self.log.rows is not None else np.arange(len(self.times))
+        )
 
     @property
     def passed(self) -> bool:
@@ -60,16 +98,84 @@ class Record:
         others = {*self.inputs, TIME}
         return [name for name in self.signals if not (name in others or name.startswith(_PAST))]
 
+    @property
+    def labels(self) -> Mapping[str, Mapping[float, str]]:
+        return self.log.labels if self.log else {}
+
+    @cached_property
+    def semantics(self) -> Decisive:
+        if self.log:
+            return Decisive(self.signals, self.timeline)
+        return Rounded(self.signals, self.timeline, self.task)
+
+    def bounds(self, formula: Formula) -> Bounds:
+        """At every sample. Their sign is the truth, also where the robustness is zero."""
+        with np.errstate(all="ignore"):
+            return self.semantics.bounds(formula, self.timeline.size)
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        """What is violated; of an inconclusive log, what is unknown; of a plan, what is short."""
+        if self.passed:
+            return []
+        if self.verdict == "violated":
+            return faults_of(self.task, self.semantics, lambda _, upper: upper < 0)
+        margin = self.problem.min_robustness if self.problem and not self.log else 0
+        # What is only short of the margin is no fault beside what is false.
+        return faults_of(self.task, self.semantics, lambda lower, _: lower < 0) or faults_of(
+            self.task, self.semantics, lambda lower, _: lower < 0.999999 * margin
+        )
+
+    @cached_property
+    def stretches(self) -> list[Stretch]:
+        return listed(self.faults, _MOST_STRETCHES)
+
+    @property
+    def reason(self) -> str:
+        """A plan may meet its task at every sample, and be unsolved for another reason."""
+        return self.shortcoming if self.shortcoming and not self.faults else self.explanation.reason
+
+    @cached_property
+    def suspects(self) -> list[str]:
+        """The signals that the reason and the faults read, the most telling first."""
+        read = (name for fault in self.faults for name in fault.signals)
+        found = [*self.explanation.values, *read]
+        # `prev(x)` is a signal of its own here, and `x` belongs beside it.
+        pasts = " ".join(name for name in found if name.startswith(_PAST))
+        return list(
+            dict.fromkeys([*found, *(name for name in self.signals if f"({name}" in pasts)])
+        )
+
+    def foremost(self, names: list[str], most: int) -> list[str]:
+        """The suspects among `names`, and then the others."""
+        return list(dict.fromkeys([*filter(set(names).__contains__, self.suspects), *names]))[:most]
+
+    @cached_property
+    def forward(self) -> Formula:
+        """With the same predicates and regions as the task, but only what a normal form takes."""
+
+        def turned(part: Formula) -> Formula:
+            if isinstance(part, tree.Shift):
+                return part.operand.always(0, 0)
+            return tree.mirrored(part) if isinstance(part, tree.Past) else part
+
+        return tree.transformed(self.task, turned)
+
     @cached_property
     def form(self) -> NormalForm:
-        return normalise(self.task)
+        return normalise(self.forward)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return comparisons_in(self.task)
 
     @cached_property
     def frames(self) -> np.ndarray:
-        """The samples at which a slider or an animation can stand, the deciding one among them."""
+        """The samples at which moving shapes are drawn, the deciding ones among them."""
         count = len(self.times)
         strided = np.arange(0, count, -(-count // _MOST_FRAMES))
-        return np.union1d(strided, [count - 1, self.explanation.sample])
+        telling = [self.explanation.sample, *(stretch.worst for stretch in self.stretches)]
+        return np.union1d(strided, [count - 1, *telling])
 
     @cached_property
     def figure(self) -> Figure | None:
@@ -106,11 +212,11 @@ def _of_solution(solution: Any, /) -> Record:
     problem = solution.problem
     signals = signals_of(problem, solution.states, solution.inputs)
     problem, timeline = problem.augmented, Timeline(problem.times)
-    figures = {"robustness": f"{solution.robustness:.4g}"}
+    figures = {"robustness": rounded(solution.robustness, 4)}
     if problem.min_robustness:
         figures["margin asked"] = f"{problem.min_robustness:g}"
     if problem.cost:
-        figures["cost"] = f"{solution.cost:.5g}"
+        figures["cost"] = rounded(solution.cost, 5)
     if "trials" in solution.details:
         figures["trials"] = str(solution.details["trials"])
     if "unsafe_trials" in solution.details:
@@ -140,6 +246,9 @@ def _of_solution(solution: Any, /) -> Record:
         (*notes, *solution.run.faults, *solution.advice, *_absorbing(solution.absorbs)),
         solution.funnels or _scheduled(problem, signals, timeline),
         solution.history or (last,),
+        definitions=problem.definitions,
+        shortcoming=next(iter(solution.run.faults), ""),
+        breaches=tuple(step for step, *_ in solution.run.breaches),
     )
 
 
@@ -161,13 +270,20 @@ def _scheduled(problem: Problem, signals: dict[str, np.ndarray], timeline: Timel
 
 def _of_check(check: Any, /) -> Record:
     explanation = check.explanation  # first, as it refuses a batch
-    lower, upper = f"{check.robustness:.4g}", f"{check.robustness_upper:.4g}"
+    lower, upper = rounded(check.robustness), rounded(check.robustness_upper)
     times = check.times
     figures = {
         "robustness": lower if lower == upper else f"{lower} to {upper}",
         "samples": f"{len(times):,}",
-        "duration": f"{times[-1]:.6g}",
+        "duration": rounded(times[-1]),
     }
     signals = {**check.signals, TIME: times}
     parts = (check.task, signals, check.timeline, explanation, figures, check.problem)
-    return Record(check.verdict, *parts)
+    return Record(
+        check.verdict,
+        *parts,
+        tuple(f"Never triggered: {brief(each, 200)}" for each in check.untriggered),
+        log=check.trace,
+        title=" on ".join(filter(None, [check.name, check.log])),
+        definitions={**(check.problem.definitions if check.problem else {}), **check.definitions},
+    )

@@ -10,9 +10,10 @@ import numpy as np
 from stlguide.evaluate.tasks import outputs_from
 from stlguide.expr.tree import TIME, names
 from stlguide.problem.problem import Problem
-from stlguide.report.svg import MUTED, Panel, tag
+from stlguide.report.svg import MUTED, Panel
 from stlguide.stl.tree import Formula, margins
 
+ROBOT = "#b8c4d1"
 _CORNERS = 24  # of a silhouette, at most
 _GHOSTS = 6
 _FLAT = 0.01  # of the farthest motion along an axis: any less needs no view of its own
@@ -64,23 +65,21 @@ def figure_of(
 
 
 def draw_robot(panel: Panel, outlines: list[np.ndarray], frame: int | None, live: bool) -> None:
-    """At one `frame`; or `live`, for a slider; or at its end, with some earlier poses faint."""
+    """At one `frame`, from which a slider moves it if `live`; or at its end, with earlier poses."""
 
-    def data(parts: list[np.ndarray], frame: int) -> str:
-        loops = (panel.pixels(part[frame].real, part[frame].imag).tolist() for part in parts)
-        corners = (dict.fromkeys(f"{x:g} {y:g}" for x, y in loop if x == x) for loop in loops)
-        return "".join(f"M{' '.join(loop)}Z" for loop in corners if loop)
+    def at(parts: list[np.ndarray], frame: int) -> list[np.ndarray]:
+        return [np.array([*dict.fromkeys(part[frame].tolist())]) for part in parts]
 
     if fixed := [part for part in outlines if len(part) == 1]:
-        panel.add(tag("path", d=data(fixed, 0), fill=MUTED, fill_opacity=0.25))
+        panel.shape(at(fixed, 0), fill=MUTED, fill_opacity=0.25)
     if not (moving := [part for part in outlines if len(part) > 1]):
         return
     count = len(moving[0])
-    style: dict[str, Any] = {"fill": "#b8c4d1", "fill_opacity": 0.7, "stroke": MUTED}
+    style: dict[str, Any] = {"fill": ROBOT, "fill_opacity": 0.7, "stroke": MUTED}
     if live:
-        frames = json.dumps([data(moving, frame) for frame in range(count)])
+        frames = json.dumps([panel.outline(at(moving, frame)) for frame in range(count)])
         style |= {"class_": "moving", "data_frames": frames}
     elif frame is None:
         for ghost in np.linspace(0, count - 1, _GHOSTS, endpoint=False).astype(int):
-            panel.add(tag("path", d=data(moving, ghost), **style, opacity=0.3))
-    panel.add(tag("path", d=data(moving, -1 if frame is None else frame), **style))
+            panel.shape(at(moving, ghost), **{**style, "fill_opacity": 0.2, "stroke_opacity": 0.3})
+    panel.shape(at(moving, -1 if frame is None else frame), **style)

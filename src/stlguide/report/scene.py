@@ -9,13 +9,14 @@ import numpy as np
 
 from stlguide.expr.maps import OccupancyMap, clearances
 from stlguide.expr.tape import Tape
-from stlguide.expr.tree import TIME, Expr, names, signal, substitute
+from stlguide.expr.tree import TIME, Expr, names, nodes, signal, substitute
 from stlguide.report import floors, outlines
 from stlguide.report.bodies import Body, bodies_among, parts_by_body, shared_name
+from stlguide.report.gaps import Gap, gaps_of
 from stlguide.report.record import Record
 from stlguide.report.svg import Panel, span
 from stlguide.stl.normal import Node, normalise
-from stlguide.stl.predicates import margin_of
+from stlguide.stl.predicates import margin_of, pieces, split_kinks
 from stlguide.stl.tree import Named
 
 # Regions are rewritten in these names, so that one which several robots share is drawn once.
@@ -42,6 +43,11 @@ class Plane:
     left_out: int  # regions past the limits on their number
     robot: list[np.ndarray]  # the silhouettes of its parts
     floor: OccupancyMap | None
+    gaps: list[Gap]
+
+    @property
+    def timed(self) -> bool:
+        return self.bodies[0][0] == TIME
 
 
 @dataclass(frozen=True)
@@ -52,14 +58,20 @@ class _Condition:
     is_limit: bool = False
 
 
-def planes_of(record: Record, width: int, height: int) -> list[Plane]:
+def planes_of(record: Record, width: int, height: int, most: int = 3) -> list[Plane]:
     """One map; two for a scene in space; or, with no map, the signals that the task reads."""
-    conditions = list(_conditions(record))
+    conditions = [c for c in _conditions(record) if not record.labels.keys() & names(c.margin)]
     states = set(record.states)
     read = [
         [name for name in names(c.margin) if name in states] for c in conditions if not c.is_limit
     ]
-    bodies, site = bodies_among(record.states, read), floors.site_of(record)
+    # In a log, most pairs of signals that one condition reads are no coordinates of a place.
+    paired = [
+        group
+        for group, c in zip(read, conditions, strict=False)
+        if record.problem or _is_place(c.margin)
+    ]
+    bodies, site = bodies_among(record.states, read, paired), floors.site_of(record)
     if not {body[:2] for body in bodies}.issuperset(site.bodies):
         bodies = site.bodies
     views: list[list[tuple[str, ...]]]
@@ -71,12 +83,14 @@ def planes_of(record: Record, width: int, height: int) -> list[Plane]:
         robots = [figure.silhouettes(*axes[:2]) for axes in figure.views()]
     elif not bodies:
         counts = Counter(name for group in read for name in group)
-        chosen = [name for name, _ in counts.most_common(3)] or record.states[:3]
-        views = [[(TIME, name)] for name in chosen]
+        suspects = [name for name in record.suspects if name in {*states, *record.inputs}]
+        chosen = [*suspects, *(name for name, _ in counts.most_common(3))] or record.states
+        views = [[(TIME, name)] for name in list(dict.fromkeys(chosen))[:3]]
     elif all(len(body) == 3 for body in bodies):
         views = [bodies, [(x, z, y) for x, y, z in bodies]]
     else:
         views = [bodies]
+    views = views[:most]
     across, up = Panel.plot_size((width, height // max(len(views), 1)))
     with np.errstate(all="ignore"):
         return [
@@ -85,8 +99,14 @@ def planes_of(record: Record, width: int, height: int) -> list[Plane]:
         ]
 
 
+def _is_place(margin: Expr) -> bool:
+    """Whether it is round, or has four sides or more."""
+    rounded = any(node.op in ("norm", "^") for node in nodes([margin]))
+    return rounded or len(pieces(split_kinks(margin))) >= 4
+
+
 def _conditions(record: Record) -> Iterator[_Condition]:
-    form = normalise(floors.of_points(record.task))
+    form = normalise(floors.of_points(record.forward))
 
     def regions(node: Node) -> Iterator[_Condition]:
         leaves = [form.predicates[n.index] for n in node.walk() if n.kind == "predicate"]
@@ -147,6 +167,8 @@ def _plane(
         box,
         *(e for shape in drawn if (e := shape.locate(centre, around, timed)) is not None),
     ]
+    gaps = gaps_of(record, bodies)
+    extents += [np.c_[gap.end, gap.end] for gap in gaps]
     extents += floors.framing(floor, box)
     box = np.stack([np.min(extents, 0)[:, 0], np.max(extents, 0)[:, 1]], 1)
     centre, reach = box.mean(1, keepdims=True), np.diff(box)
@@ -157,7 +179,7 @@ def _plane(
     box = centre + reach * [-0.5, 0.5]
     regions = [shape.region(centre + reach * [-0.53, 0.53]) for shape in drawn]
     seen = [region for region in regions if any(region.loops)]
-    return Plane(bodies, box, seen, len(shapes) - len(drawn), robot, floor)
+    return Plane(bodies, box, seen, len(shapes) - len(drawn), robot, floor, gaps)
 
 
 class _Shape:

@@ -1,17 +1,21 @@
 """SVG elements, and a panel with two axes to draw them in."""
 
+import io
 import math
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
 
 from stlguide.expr.notation import CALL
+from stlguide.report.thinning import bends, thinned_curve, thinned_path
 
 INK, MUTED, GRID, FRAME = "#1f2933", "#66727f", "#edf0f3", "#cfd6dd"
 GOOD, BAD, NEUTRAL = "#12875a", "#d1403a", "#a76a00"
 SERIES = ("#2563eb", "#e8830c", "#8b47d6", "#0e9aa7", "#d6409f", "#6b8e12", "#7a5c3e", "#51606f")
-FONT = "Inter, 'Segoe UI', Helvetica, Arial, 'Liberation Sans', 'DejaVu Sans', sans-serif"
+FONT = "Inter, 'Segoe UI', Helvetica, Arial, 'Liberation Sans', 'DejaVu Sans', Aileron, sans-serif"
 LETTER = 0.56  # the mean width of a character, as a share of the font size
 _NOT_IN_XML = dict.fromkeys([*range(32), 0xFFFE, 0xFFFF], " ")
 _FAR = 1e5  # pixels; renderers lose precision on coordinates much beyond
@@ -70,32 +74,6 @@ def span(*arrays: Any, pad: float = 0.07) -> Range:
     return low - pad * (high - low), high + pad * (high - low)
 
 
-def thinned(*arrays: np.ndarray, buckets: int = 400) -> np.ndarray:
-    """Few enough samples to draw, among them every bucket's extremes, so that no spike is lost."""
-    count = len(arrays[0])
-    if count <= 3 * buckets:
-        return np.arange(count)
-    width = count // buckets
-    starts = np.arange(count // width) * width
-    kept: list[Any] = [starts, [count - 1]]
-    for array in arrays:
-        rows, rest = array[: len(starts) * width].reshape(-1, width), array[-width:]
-        kept += [starts + rows.argmin(1), starts + rows.argmax(1)]
-        kept.append([count - width + int(rest.argmin()), count - width + int(rest.argmax())])
-    return np.unique(np.concatenate(kept))
-
-
-def _bends(points: np.ndarray) -> np.ndarray:
-    """Which of a line's points it takes to stay within a fraction of a pixel of all of them."""
-    steps = np.diff(points @ [1, 1j])
-    lengths, turns = abs(steps), abs(np.angle(steps[1:] * steps[:-1].conj()))
-    turns[lengths[1:] * lengths[:-1] == 0] = 1  # a repeated point may hide a corner
-    kept = np.ones(len(points), bool)
-    totals = np.nan_to_num([turns / 0.06, (lengths[1:] + lengths[:-1]) / 24], nan=1).cumsum(1)
-    kept[1:-1] = np.diff(totals // 1, prepend=0).any(0)
-    return kept
-
-
 def ticks(low: float, high: float, most: float) -> list[tuple[float, str]]:
     rough = (high - low) / max(most, 2)
     unit = 10.0 ** math.floor(math.log10(rough))
@@ -108,7 +86,7 @@ def ticks(low: float, high: float, most: float) -> list[tuple[float, str]]:
 
 
 class Panel:
-    """A titled plot. Drawing methods take data; `add` takes markup in the plot's own pixels."""
+    """A titled plot in SVG. Marks take data and SVG's styles; `axes.AxesPanel` draws the same."""
 
     LEFT, RIGHT, TOP, BOTTOM = 52, 14, 26, 24
 
@@ -116,8 +94,9 @@ class Panel:
         self.size, self.title, self.across, self.up = size, title, across, up
         self.width, self.height = self.plot_size(size)
         self.note = ""  # at the right of the title
-        self.legend: list[tuple[str, str]] = []  # name and colour; replaces the note
+        self.words: Sequence[str] = ()  # for the values 0, 1 and so on upwards
         self._marks: list[str] = []
+        self._labels: list[str] = []
 
     @classmethod
     def plot_size(cls, size: tuple[float, float]) -> tuple[float, float]:
@@ -131,46 +110,66 @@ class Panel:
             y = (top - np.asarray(ys, float)) / (top - bottom) * self.height
         return np.stack(np.broadcast_arrays(x, y), -1).clip(-_FAR, _FAR).round(decimals)
 
-    def path_data(self, xs: Any, ys: Any) -> str:
-        """A polyline, broken at each NaN."""
-        points = self.pixels(xs, ys, 6)
-        points = points[_bends(points)].round(1)
-        drawn = ~np.isnan(points).any(-1)
-        moves = ~np.r_[False, drawn[:-1]][drawn]
-        rows = zip(moves.tolist(), points[drawn].tolist(), strict=True)
-        return "".join([f"{'M' if move else ' '}{x} {y}" for move, (x, y) in rows])
+    def outline(self, loops: Iterable[np.ndarray]) -> str:
+        """The path data of closed loops, whose points are complex."""
+        parts = (_path_data(self.pixels(loop.real, loop.imag, 6)) for loop in loops if loop.size)
+        return "".join(f"{part}Z" for part in parts if part)
 
-    def add(self, markup: str) -> None:
-        self._marks.append(markup)
-
-    def line(
-        self, xs: np.ndarray, ys: np.ndarray, colour: str, buckets: int = 400, **style: Any
-    ) -> None:
-        kept = thinned(xs, ys, buckets=buckets)
+    def line(self, xs: Any, ys: Any, colour: str, name: str = "", **style: Any) -> None:
+        """A path that may wind and loop, broken at each NaN."""
+        data = _path_data(thinned_path(self.pixels(xs, ys, 6)))
         style = {"fill": "none", "stroke_width": 1.6, **style}
-        self.add(tag("path", d=self.path_data(xs[kept], ys[kept]), stroke=colour, **style))
+        self._marks.append(tag("path", _hint(name), d=data, stroke=colour, **style))
 
-    def area(
-        self, xs: np.ndarray, ys: np.ndarray, base: float, colour: str, opacity: float
-    ) -> None:
-        """Shade between `ys` and the level `base`, except where `ys` is NaN."""
-        kept = thinned(ys)
-        xs, ys = xs[kept], np.where(np.isnan(ys[kept]), base, ys[kept])
-        data = self.path_data(np.r_[xs[0], xs, xs[-1]], np.r_[base, ys, base])
-        self.add(tag("path", d=data, fill=colour, fill_opacity=opacity))
+    def curve(self, xs: np.ndarray, ys: np.ndarray, colour: str, **style: Any) -> None:
+        """Values over time."""
+        pixel = (self.across[1] - self.across[0]) / self.width
+        self.line(*thinned_curve(xs, ys, pixel), colour, **style)
 
     def level(self, y: float, colour: str, **style: Any) -> None:
-        self.add(tag("path", d=self.path_data(self.across, [y, y]), stroke=colour, **style))
+        self.line(self.across, [y, y], colour, **{"stroke_width": 1, **style})
+
+    def shape(self, loops: Iterable[np.ndarray], name: str = "", **style: Any) -> None:
+        self._marks.append(tag("path", _hint(name), d=self.outline(loops), **style))
+
+    def bands(self, starts: Any, ends: Any, up: Range, colour: str, opacity: float = 1) -> None:
+        """Upright bands between two shares of the height, none too thin to see."""
+        left, right = (self.pixels(xs, 0)[:, 0] for xs in (starts, ends))
+        if not left.size:
+            return
+        right = np.maximum(right, left + 2)
+        apart = left[1:] > right[:-1]
+        spans = zip(left[np.r_[True, apart]], right[np.r_[apart, True]], strict=True)
+        bottom, top = (round(self.height * (1 - share), 1) for share in up)
+        data = "".join(f"M{a:g} {top:g}H{b:g}V{bottom:g}H{a:g}Z" for a, b in spans)
+        self._marks.append(tag("path", d=data, fill=colour, fill_opacity=opacity))
 
     def dots(self, xs: Any, ys: Any, radius: float, colour: str, **style: Any) -> None:
         points = self.pixels(xs, ys).reshape(-1, 2)
         data = "".join(f"M{x} {y}h.01" for x, y in points[~np.isnan(points).any(1)].tolist())
-        self.add(tag("path", d=data, stroke=colour, stroke_width=2.0 * radius, **style))
+        self._marks.append(tag("path", d=data, stroke=colour, stroke_width=2.0 * radius, **style))
 
-    def cursor(self, end: float) -> None:
-        """A vertical line for a page's slider to move from time zero to `end`."""
-        first, last = self.pixels([0, end], 0)[:, 0]
-        self.add(tag("path", class_="cursor", d=f"M{first} 0V{self.height}", data_way=last - first))
+    def ring(self, x: float, y: float, radius: float, colour: str, **style: Any) -> None:
+        u, v = np.nan_to_num(self.pixels(x, y), nan=-_FAR)
+        style = {"fill": "none", "stroke": colour, "stroke_width": 2, **style}
+        self._marks.append(tag("circle", cx=u, cy=v, r=radius, **style))
+
+    def label(self, x: float, y: float, words: str, colour: str, **style: Any) -> None:
+        """Above all marks. Unlike theirs, its middle is given in pixels."""
+        self._labels.append(text(x, y + 4, words, fill=colour, **style))
+
+    def image(self, picture: Any, xs: np.ndarray, ys: np.ndarray) -> None:
+        """A Pillow image, given its first pixel's corner and those one across and one down."""
+        corner, *ends = self.pixels(xs, ys, 9)
+        matrix = " ".join(f"{entry:.7g}" for entry in np.r_[(ends - corner).ravel(), corner])
+        picture.save(file := io.BytesIO(), "PNG")
+        attributes = {
+            "href": "data:image/png;base64," + b64encode(file.getvalue()).decode(),
+            "width": picture.width,
+            "height": picture.height,
+            "image_rendering": "optimizeSpeed" if max(picture.size) < self.width / 2 else "auto",
+        }
+        self._marks.append(tag("image", **attributes, transform=f"matrix({matrix})"))
 
     def markup(self, left: float = 0, top: float = 0) -> str:
         grid, labels = "", ""
@@ -178,38 +177,38 @@ class Panel:
             x = self.pixels(value, 0)[0]
             grid += f"M{x} 0V{self.height}"
             labels += text(x, self.height + 15, label, text_anchor="middle")
-        for value, label in ticks(*self.up, self.height / 42):
+        words = [(float(i), fitted(word, self.LEFT, 10)) for i, word in enumerate(self.words)]
+        for value, label in words[:: 1 + len(words) // 8] or ticks(*self.up, self.height / 42):
             y = self.pixels(0, value)[1]
             grid += f"M0 {y}H{self.width}"
             labels += text(-6, y + 4, label, text_anchor="end")
         box = {"width": self.width, "height": self.height}
-        plot = tag("path", d=grid, stroke=GRID) + "".join(self._marks)
+        style = {"text_anchor": "middle", "font_weight": 600, "paint_order": "stroke"}
+        halo = {"stroke": "#fff", "stroke_width": 2.5, "stroke_opacity": 0.7}
+        plot = tag("path", d=grid, stroke=GRID) + tag("g", "".join(self._marks), class_="marks")
+        plot += tag("g", "".join(self._labels), **style, **halo)
+        title = fitted(self.title, self.width - LETTER * 11 * len(self.note) - 8, 12.5)
         parts = (
             tag("svg", plot, **box, stroke_linejoin="round", stroke_linecap="round"),  # it clips
             tag("rect", **box, fill="none", stroke=FRAME),
             tag("g", labels, fill=MUTED, font_size=10),
-            self._heading(),
+            text(0, -8, title, font_size=12.5, font_weight=600, class_="heading"),
+            text(self.width, -8, self.note, text_anchor="end", fill=MUTED),
         )
         return tag("g", "".join(parts), transform=f"translate({left + self.LEFT} {top + self.TOP})")
 
     def standalone(self) -> str:
         return document(self.markup(), *self.size, self.title)
 
-    def _heading(self) -> str:
-        title = fitted(self.title, self.width - LETTER * 11 * len(self.note) - 8, 12.5)
-        room, entries = self.width - LETTER * 12.5 * len(title) - 12, []
-        for name, colour in self.legend:
-            entry = "\u2003— " + fitted(name, 130, 11)
-            room -= LETTER * 11 * len(entry)
-            entries.append(tag("tspan", safe(entry if room > 0 else "…"), fill=colour))
-            if room <= 0:
-                break
-        aside = tag(
-            "text",
-            "".join(entries) or safe(self.note),
-            x=self.width,
-            y=-8,
-            text_anchor="end",
-            fill=MUTED,
-        )
-        return text(0, -8, title, font_size=12.5, font_weight=600) + aside
+
+def _hint(name: str) -> str:
+    return tag("title", safe(name)) if name else ""
+
+
+def _path_data(points: np.ndarray) -> str:
+    """A polyline, broken at each NaN."""
+    points = points[bends(points)].round(1)
+    drawn = ~np.isnan(points).any(-1)
+    moves = ~np.r_[False, drawn[:-1]][drawn]
+    rows = zip(moves.tolist(), points[drawn].tolist(), strict=True)
+    return "".join([f"{'M' if move else ' '}{x:g} {y:g}" for move, (x, y) in rows])

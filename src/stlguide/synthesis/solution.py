@@ -69,6 +69,12 @@ class Solution(Findings):
         figures = f"robustness={self.robustness:.4g}, cost={self.cost:.6g}"
         return f"Solution(solved={self.solved}, {figures})"
 
+    def plot(self, what: str | None = None, *, ax: Any = None) -> Any:
+        """Draw the map, or `what`, on Matplotlib axes, as `stlguide.plot` does."""
+        from stlguide.report.axes import plot
+
+        return plot(self, what, ax=ax)
+
     def _repr_svg_(self) -> str:
         """The picture that a notebook shows."""
         from stlguide.report.picture import picture
