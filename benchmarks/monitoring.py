@@ -17,13 +17,15 @@ FORMULAS = {
     "reach, stay, avoid": "eventually[0,300](always(x*x + y*y < 4)) and always(x*x + y*y > 0.1)",
     "response": "always(x > 0 implies eventually[0,50](always[0,20](y > 0)))",
     "until": "always(x > -3 until[0,50] y > 1)",
+    "past": "always(x > 0 implies once[0,50](historically[0,20](y > 0)))",
 }
 SHAPES = {
     "1 x 100,000": (100_000,),
     "1024 x 501": (1024, 501),
     "1 x 501": (501,),
     "1 x 50": (50,),
-    "1 x 100,000, uneven": (100_000,),
+    "1 x 100,000, jittered": (100_000,),
+    "1 x 100,000, Poisson": (100_000,),
 }
 
 
@@ -54,7 +56,8 @@ def against_sentil(rng):
     print("| formula | traces x samples | sentil, ms | stlguide, ms | ratio |\n" + "|---" * 5 + "|")
     for name, text in FORMULAS.items():
         for label, shape in SHAPES.items():
-            times = np.arange(shape[-1]) + ("uneven" in label) * rng.uniform(0, 0.5, shape[-1])
+            times = np.arange(shape[-1]) + ("jittered" in label) * rng.uniform(0, 0.5, shape[-1])
+            times = rng.exponential(size=shape).cumsum() if "Poisson" in label else times
             data = times, *rng.normal(size=(2, *shape))
             theirs = partial(by_sentil, sentil.parse(text), *data)
             ours = partial(by_stlguide, stlguide.parse(text), *data)

@@ -74,11 +74,11 @@ def test_large_batches_equal_their_traces():
 
 
 def test_spans_of_a_long_uneven_trace():
-    times = np.cumsum(np.random.default_rng(0).choice([0.25, 1, 7], 5000))
+    times = np.cumsum(np.random.default_rng(0).choice([0, 0.25, 1, 7], 5000))
     for low, high in [(0, 0), (0.5, 3), (7, 900), (1e4, 1e6)]:
         first, last = Timeline(times).span(Window(low, high))
         inside = times.searchsorted(times + high, "right") - 1
-        assert (first == times.searchsorted(times + low)).all()
+        assert (first == np.maximum(times.searchsorted(times + low), np.arange(5000))).all()
         assert (last == np.where(times + high > times[-1], 5000, inside)).all()
 
 

@@ -59,6 +59,25 @@ def test_agrees_with_the_definitions(kind, monkeypatch):
             assert plain(values).tolist() == expected, formula
 
 
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_the_ways_of_long_traces_change_nothing(kind, monkeypatch):
+    monkeypatch.setattr("stlguide.stl.robustness._BLOCK", 6)
+    monkeypatch.setattr("stlguide.stl.timeline._FEW", 0)
+    rng = random.Random(kind)
+    for _ in range(25):
+        body = naive.random_formula(rng, 2, lows=(0, 0.5), widths=(0, 0.5, 1), past=True)
+        window = tree.Window(rng.choice([0, 2]), rng.choice([30, 900, math.inf]))
+        formula = rng.choice([tree.Always, tree.Eventually])(body, window)
+        _, times, longest = random_log(rng, 60, kind)
+        noise = {name: np.array([rng.gauss(0, 1) for _ in times]) for name in "xy"}
+        signals, timeline = opened(noise, times, longest)
+        known = signals if timeline.blank is None else signals | {"blank": timeline.blank}
+        found = evaluate(formula, signals, timeline)
+        assert (found.word, found.lower, found.upper) == naive.verdict(
+            formula, known, timeline.times
+        )
+
+
 def test_agrees_with_the_definitions_on_a_grid():
     rng = random.Random(0)
     for _ in range(200):
@@ -137,7 +156,8 @@ def test_a_verdict_holds_whatever_lay_in_the_hole():
 )
 def test_only_what_depends_on_a_hole_is_inconclusive(task, word):
     times = np.r_[0:10, 600:605] / 10
-    assert offline(task, signals := {"x": (times > 60.3) * 1.0}, times)[0] == word
+    signals = {"x": (times > 60.3) * 1.0}
+    assert offline(task, signals, times)[0] == word
     if "prev" not in task:
         reason = explain(parse(task), *opened(signals, times)).reason
         assert ("hole of the log from t = 0.9 to 60" in reason) == (word == "inconclusive")

@@ -48,27 +48,34 @@ class _Grid:
             return tree.with_children(node, list(map(self.from_start, node.children)))
         if not isinstance(node, tree.Always | tree.Eventually):
             return node
-        if node.window.low or lookback(node) < math.inf:
+        if node.window.low or not lookback(node):
             return node
         always, (_, last) = isinstance(node, tree.Always), step_range(node.window, self.dt)
         spread, choice = (tree.And, tree.Or) if always else (tree.Or, tree.And)
         if len(parts := _parts(node.operand, spread)) > 1:
             return spread(tuple(self.from_start(replace(node, operand=part)) for part in parts))
-        parts = _parts(node.operand, choice)
+        parts, high, implied = _parts(node.operand, choice), node.window.high, []
         for place, part in enumerate(parts):
-            if not isinstance(part, tree.Once | tree.Historically) or part.window != Window():
+            if not isinstance(part, tree.Past) or self.steps < last < math.inf:
                 continue
-            rest, then = _joined(choice, parts[:place] + parts[place + 1 :]), part.operand
-            if isinstance(part, tree.Once) == always and not self.steps < last < math.inf:
-                high = node.window.high
-                return (
-                    rest.unless(then, 0, high, inclusive=False)
-                    if always
-                    else then.until(rest, 0, high)
+            rest, then = _joined(choice, parts[:place] + parts[place + 1 :]), part.children[-1]
+            exact = part.window == Window() and not isinstance(part, tree.Since)
+            awaited = not isinstance(part, tree.Historically)
+            if awaited != always:
+                said, exact = (
+                    type(node)(choice((then, type(node)(rest)))),
+                    exact and last >= self.steps,
                 )
-            if last in (self.steps, math.inf):
-                return type(node)(choice((then, type(node)(rest))))
-        return node
+            elif always:
+                said = rest.unless(then, 0, high, inclusive=False)
+            else:
+                said = then.until(rest, 0, high)
+            if exact:
+                return said
+            if awaited and not any(map(tree.is_timed, (rest, then))):
+                implied.append(said)
+        # The order of events adds nothing, but routes are first sought without the memory.
+        return all_of([node, *implied])
 
     def written_out(self, node: Formula) -> Formula:
         """The same at every sample, given operands that have been written out."""

@@ -106,7 +106,7 @@ class Robustness:
 
     def bounds(self, node: Formula, count: int) -> Bounds:
         """The bounds at the first `count` samples. Later samples cost nothing unless needed."""
-        if count > 2 * _BLOCK and self.xp is np and (length := self._block_length(node, count)):
+        if count > 2 * _BLOCK and (length := self._block_length(node, count)):
             lower, upper = bounds = self._in_blocks(node, count, length)
         else:
             lower, upper = bounds = self._RULES[type(node)](self, node, count)
@@ -118,7 +118,7 @@ class Robustness:
         """How many samples to take at a time, if that wastes little on what their windows share."""
         duration = self.timeline.times[count - 1] - self.timeline.times[0]
         length = _BLOCK + 8 * count * _extent(node) / duration if duration else math.inf
-        return int(length) if 2 * length < count else None
+        return int(length) if self.xp is np and 2 * length < count else None
 
     def _in_blocks(self, node: Formula, count: int, length: int) -> Bounds:
         whole: list[np.ndarray] = []
@@ -168,8 +168,27 @@ class Robustness:
 
     def _temporal(self, node: tree.Temporal, count: int) -> Bounds:
         reach = self.timeline.reach(node.window, count)
+        if count == 1 and reach > 2 * _BLOCK and (bounds := self._reduced(node, reach)):
+            return bounds
         operands = [self.bounds(child, reach) for child in node.children]
         return self._over_windows(node, operands, self.timeline, count)
+
+    def _reduced(self, node: tree.Temporal, reach: int) -> Bounds | None:
+        """One long window of a `G` or an `F`, a block at a time, so no whole signal is stored."""
+        if isinstance(node, tree.Until) or self.operators(self.timeline) is not self.timeline:
+            return None
+        length, samples = self._block_length(node.operand, reach), self.timeline.read_by(node, 0)
+        if not (length and samples):
+            return None
+        pick, found = np.minimum if isinstance(node, tree.Always) else np.maximum, None
+        for start in samples[::length]:
+            block = self.since(start).bounds(node.operand, min(length, samples.stop - start))
+            lower = pick.reduce(block[0], axis=-1, keepdims=True)
+            upper = lower if block[0] is block[1] else pick.reduce(block[1], axis=-1, keepdims=True)
+            found = _joined(pick, found, (lower, upper)) if found else (lower, upper)
+        if found and self.timeline.unknown(node.window, 1) is not None:
+            return pick(found[0], -math.inf), pick(found[1], math.inf)
+        return found
 
     def _past(self, node: tree.Past, count: int) -> Bounds:
         """The future operator, on the samples reversed."""

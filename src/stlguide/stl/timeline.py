@@ -7,18 +7,19 @@ the stamps are always concrete. An operator takes O(n log w) for windows of w sa
 import math
 from collections.abc import Callable
 from copy import copy
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stlguide.stl import tree
 from stlguide.stl.folds import Array, Join, Pair, gather, namespace, slide
 from stlguide.stl.tree import Window
+from stlguide.stl.windows_kernel import extremes, last_within
 
 Span = tuple[np.ndarray, np.ndarray]
 
 ROUNDING = 1e-9
-_LARGE = 100_000
+_FEW, _BLOCK, _LARGE = 256, 1 << 14, 100_000  # samples
 
 
 def step_range(window: Window, dt: float) -> tuple[int, float]:
@@ -55,15 +56,23 @@ class Timeline:
         precision = float(np.finfo(given.dtype if given.dtype.kind == "f" else float).eps)
         dt = (end - start) / (self.size - 1) if self.size > 1 else 1.0
         self._resolution = min(2 * precision * max(abs(start), abs(end)), dt / 4)
-        drift = np.arange(self.size, dtype=float)
-        drift *= dt
-        drift -= self.times
-        even = end > start and drift.max() - drift.min() <= self._resolution + ROUNDING * dt
-        self.dt = dt if even else None
+        self.dt = dt if end > start and self._is_grid(dt) else None
         self.blank: np.ndarray | None = None
         self._closed = False
         self._spans: dict[Window, Span] = {}
         self._steps: dict[tuple[float, float], _Steps] = {}
+
+    def _is_grid(self, dt: float) -> bool:
+        """A block at a time, so that uneven stamps are found out at once."""
+        least, most = math.inf, -math.inf
+        for start in range(0, self.size, _BLOCK):
+            drift = np.arange(start, min(start + _BLOCK, self.size), dtype=float)
+            drift *= dt
+            drift -= self.times[start : start + _BLOCK]
+            least, most = min(drift.min(), least), max(drift.max(), most)
+            if not most - least <= self._resolution + ROUNDING * dt:
+                return False
+        return True
 
     def part(self, start: int, stop: int) -> "Timeline":
         """The samples from `start` up to `stop`, with the same grid and tolerance."""
@@ -111,7 +120,7 @@ class Timeline:
         """
         count = count or self.size
         if window not in self._spans or len(self._spans[window][0]) < count:
-            span = self.span_at(window, np.arange(count))
+            span = self._span(window, np.arange(count))
             if count > _LARGE:  # keep one, in half the memory
                 self._spans.clear()
                 span = span[0].astype(np.int32), span[1].astype(np.int32)
@@ -121,17 +130,28 @@ class Timeline:
 
     def span_at(self, window: Window, samples: np.ndarray) -> Span:
         """`span` for the given samples alone."""
+        return self._span(window, samples, self.times[samples])
+
+    def _span(self, window: Window, samples: np.ndarray, now: np.ndarray | None = None) -> Span:
+        """`now` are the stamps of the `samples`, unless those are the first so many."""
         end = self.size - (not self._overhangs(window))
         if offsets := self._in_steps(window).offsets:
             first, last = samples + offsets[0], samples + offsets[1]
             return np.minimum(first, self.size), np.minimum(last, end)
+        leading, now = now is None, self.times[: len(samples)] if now is None else now
+
+        def within(length: float) -> np.ndarray:
+            if leading and len(now) > _FEW:
+                return last_within(np.ascontiguousarray(self.times), len(now), length)
+            return self.times.searchsorted(now + length, "right") - 1
+
         (low, _), (shortest, longest) = self._rounded(window.low), self._rounded(window.high)
-        now = self.times[samples]
-        first = np.maximum(self._search(now + low), samples) if window.low else samples
+        first = np.maximum(within(low) + 1, samples) if window.low else samples
         if window.high == math.inf:
             return first, np.full_like(samples, end)
-        last = self._search(now + longest, "right") - 1
-        last[now + shortest > self.times[-1]] = end
+        last = within(longest)
+        if end == self.size and not (leading and now[-1] + shortest <= self.times[-1]):
+            last[now + shortest > self.times[-1]] = end
         return first, last
 
     def reach_back(self, window: Window, sample: int) -> int:
@@ -142,9 +162,6 @@ class Timeline:
     def before(self, delay: float) -> np.ndarray:
         """For each sample, the last one that is at least `delay` earlier; -1 if there is none."""
         return self.times.searchsorted(self.times - self._rounded(delay)[0], "right") - 1
-
-    def _search(self, moments: np.ndarray, side: Literal["left", "right"] = "left") -> np.ndarray:
-        return self.times.searchsorted(moments, side)
 
     def reach(self, window: Window, count: int) -> int:
         """How many samples the windows of the first `count` samples read."""
@@ -162,6 +179,8 @@ class Timeline:
             mask[self.size - offsets[1] :] = True
             return mask
         first, last = self.span(window, count)
+        if not window.low and last[-1] < self.size:  # each holds its own sample
+            return None
         mask = (last == self.size) | self._unsampled(first, last)
         return mask if mask.any() else None
 
@@ -249,7 +268,16 @@ class Timeline:
             if count == self.size:
                 return ahead
             return pick(ahead, pick.reduce(values[..., count:], axis=-1, keepdims=True))
-        return self.fold(values, pick, neutral, window, unseen, count)
+        compiled = xp is np and values.dtype == float and not self._in_steps(window).sliding
+        if not compiled or np.isnan(values.min(initial=0)):
+            return self.fold(values, pick, neutral, window, unseen, count)
+        first, last = (np.ascontiguousarray(side, np.intp) for side in self.span(window, count))
+        rows = values.reshape(-1, values.shape[-1])
+        seen = extremes(rows, first, last, math.copysign(1, neutral))
+        seen = seen.reshape(*values.shape[:-1], count)
+        if (unknown := self.unknown(window, count)) is None:
+            return seen
+        return np.where(unknown, pick(seen, unseen), seen)
 
     def _overhangs(self, window: Window) -> bool:
         """Whether what lies past the end counts, where `window` runs there."""
