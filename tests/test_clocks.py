@@ -47,6 +47,8 @@ def test_ticks_need_their_unit(heading, start, step, scale, tmp_path):
     ("stamps", "task"),
     [
         (range(2000), "G (x > 0 -> F[0,5] x > 0)"),
+        (np.cumsum(np.arange(2000) % 4 + 1), "G[0,5] x > 0"),
+        (range(0, 100, 10), "G[0,5] x > 0"),
         (range(1990, 2030), "G[0,5] x > 0"),
         (range(0, 86_400, 60), "G[0,600] x > 0"),
         (range(0, 100, 10), "G[0,30] x > 0"),

@@ -64,6 +64,26 @@ def test_a_signal_that_falls_silent_is_unknown(tmp_path):
         assert check("G v < d", path, max_gap=16)
 
 
+def test_a_short_hole_in_a_fast_signal_leaves_a_slow_one_known(tmp_path):
+    fast = steady(0, 4.1, 0.01, 1) + steady(4.9, 10, 0.01, 1)
+    path = table(tmp_path / "run.csv", v=fast, d=steady(0, 10, 1, 9))
+    for window in ("[0,4.2]", "[4.8,6]", "[4.4,4.6]"):
+        assert check(f"G{window} v < d", path).verdict == "inconclusive"
+    assert "after row" in check("G v < d", path).reason
+    assert check("G (v < 2 | d > 2)", path) and check("G[4.9,10] v < d", path)
+
+
+def test_topics_may_begin_and_end_a_little_apart(tmp_path):
+    path = table(tmp_path / "run.csv", v=steady(0.4, 19.5, 0.01, 1), d=steady(0, 20, 0.1, 9))
+    assert check("G[0,20] v < d", path).robustness == 8
+
+
+def test_a_signal_that_dies_after_a_few_values(tmp_path):
+    path = table(tmp_path / "run.csv", v=steady(0, 60, 1, 1), d=steady(0, 0.5, 0.1, 9))
+    for task in ("G v < d", "G[0,60] d > 1"):
+        assert check(task, path).verdict == "inconclusive"
+
+
 def test_a_signal_is_unknown_before_its_first_value(tmp_path):
     early = [(0, 5), *steady(0.1, 10, 0.1, 1)]
     path = table(
@@ -104,6 +124,20 @@ def test_files_are_separate_runs_unless_joined(tmp_path, capsys):
     assert f"t = 1.5 (row 3 of {command[2]}" in capsys.readouterr().out
     assert main([*command, "G speed < d", "--join"]) == 2
     assert "'speed' is ambiguous" in capsys.readouterr().err
+
+
+def test_joined_clocks_of_different_precision(tmp_path):
+    def clocks(stamps):
+        return [(stamp, 5 * (k == 3)) for k, stamp in enumerate(stamps)]
+
+    dates = [f"2024-01-01T00:00:00.{k}Z" for k in range(6)]
+    epoch, single = [1704067200 + k / 10 for k in range(6)], np.arange(6, dtype="f4") / 10
+    for rough, exact in ((epoch, dates), (single.tolist(), np.arange(6) / 10)):
+        files = (
+            table(tmp_path / "a.csv", a=clocks(rough)),
+            table(tmp_path / "b.csv", b=clocks(exact)),
+        )
+        assert check("G a == b", files) and check("G[0,0.3] a + b < 9", files).robustness == -1
 
 
 def test_the_parts_of_a_split_log_follow_one_another(tmp_path):

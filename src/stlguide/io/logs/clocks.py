@@ -50,10 +50,13 @@ def read_clock(sheet: Sheet, clocking: Clocking, timing: Timing) -> Clock:
 
 def on_one_axis(clocks: list[Clock]) -> list[np.ndarray]:
     """The times of several clocks, such that equal stamps stay equal."""
-    if len({clock.origin for clock in clocks}) == 1:
-        return [clock.times for clock in clocks]
-    origin = min(clock.origin + Fraction(float(clock.times[0])) for clock in clocks)
-    return [(times.astype(float) + float(own - origin)).round(9) for own, times in clocks]
+    lines = [clock.times for clock in clocks]
+    kind = np.float32 if any(times.dtype == np.float32 for times in lines) else float
+    if len({clock.origin for clock in clocks}) > 1:
+        origin = min(own + Fraction(float(times[0])) for own, times in clocks)
+        digits = 9 if max(abs(times[-1]) for times in lines) < 1e6 else 6  # that a float holds
+        lines = [(times.astype(float) + float(own - origin)).round(digits) for own, times in clocks]
+    return [times.astype(kind, copy=False) for times in lines]  # the coarsest sets the tolerance
 
 
 def _check_order(times: np.ndarray, sheet: Sheet, tick: float) -> None:
@@ -69,8 +72,11 @@ def _check_order(times: np.ndarray, sheet: Sheet, tick: float) -> None:
 
 def _were_single(stamps: np.ndarray) -> bool:
     """Whether each is a float32 as printed, and some have more digits than that could match."""
-    longest = 0
-    for stamp in np.r_[stamps[:32], stamps[:: len(stamps) // 64 + 1]].tolist():
+    sample, longest = np.concatenate([stamps[:32], stamps[:: len(stamps) // 64 + 1]]), 0
+    whole = len(f"{max(-sample[0], sample[-1]):.0f}")  # digits before the point
+    if (sample.round(max(7 - whole, 0)) == sample).all():
+        return False
+    for stamp in sample.tolist():
         digits = len(repr(abs(stamp)).partition("e")[0].replace(".", "").strip("0"))
         if abs(stamp) > 1e38 or float(f"{float(np.float32(stamp)):.{digits}g}") != stamp:
             return False
@@ -104,22 +110,23 @@ def _unit_of(stamps: np.ndarray, heading: str, timing: Timing) -> float:
 
 def _may_be_ticks(stamps: np.ndarray, heading: str, epoch: float | None, timing: Timing) -> bool:
     """Whether the stamps may count a finer unit than the task does, such as µs since boot."""
-    if not (timing.bounds or timing.reads_time):
+    start, end, stamped = float(stamps[0]), float(stamps[-1]), "stamp" in heading.lower()
+    if not (timing.bounds or timing.reads_time) or (end < 1000 and not stamped):
         return False
     head = stamps[:_LOOKED_AT]
-    if not (steps := np.diff(head)).any():
+    steps = np.diff(head)
+    if not len(steps := steps[steps > 0]):
         return False
-    step = float(np.median(steps[steps > 0])) * (epoch or 1)
+    step = float(np.partition(steps, middle := len(steps) // 2)[middle]) * (epoch or 1)
     if step >= 10 and timing.bounds and timing.bounds[0] < step * 0.999:
         return True  # a window would hold a single sample
     minutes = step % 60 == 0 and step % 1000 != 0
-    if minutes or (epoch and step < 1000) or (not epoch and (head % 1).any()):
+    if minutes or (step < 1000 if epoch else (head % 1).any()):
         return False
-    start, duration = float(stamps[0]), float(stamps[-1]) - float(stamps[0])
-    if "stamp" in heading.lower():
+    if stamped:
         return step > 1 or start >= 1000
-    dwarfed = duration >= max(1000, 20 * max(timing.bounds, default=0))
-    return step > 1 and (start >= 1000 or (dwarfed and (heading, start) != ("t", 0)))
+    dwarfed = heading != "t" and end - start >= 20 * max(timing.bounds, default=0)
+    return step >= 4 and (start >= 1000 or dwarfed)
 
 
 def _look_like_days(stamps: np.ndarray) -> bool:

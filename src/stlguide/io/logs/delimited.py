@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from stlguide.io.logs.cells import DECIMAL_COMMA, Cells, flags
-from stlguide.io.logs.columns import Columns
+from stlguide.io.logs.columns import Columns, seconds_in_unit
 from stlguide.runtime.errors import InputError
 
 HEAD_BYTES, _HEAD_ROWS = 1 << 20, 100  # the header must lie within both
@@ -57,6 +57,8 @@ class Delimited:
         table = tables[self._separator] or [([], 0)]
         (headings, self._header_lines), self._header_row = table[row], row + 1
         self.columns = Columns([h.lstrip("#% ") for h in headings[:1]] + headings[1:])
+        if len(times := self.columns.times) == 1 and time is None:
+            self._take_units(times[0], *(table[row + 1 :] or [([], 0)])[0])
         commas = (
             f"{cell!r} (row {number})"
             for number, (cells, _) in enumerate(table[row + 1 :], row + 2)
@@ -64,6 +66,14 @@ class Delimited:
             if self._separator == ";" and re.match(DECIMAL_COMMA, cell)
         )
         self._comma = next(commas, "")
+
+    def _take_units(self, time: int, cells: list[str], lines: int) -> None:
+        """A row of units below the header is known by that of time, which joins its heading."""
+        headings, unit = list(self.columns), "".join(cells[time : time + 1]).strip("[]() ")
+        if seconds_in_unit(f"t ({unit})") and not seconds_in_unit(headings[time]):
+            headings[time] += f" ({unit})"
+            self.columns, self._header_lines = Columns(headings), lines
+            self._header_row += 1
 
     def batches(self, places: Sequence[int]) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
         """The columns at `places`, and their row numbers."""
@@ -147,9 +157,9 @@ def _lent(function: Callable) -> Iterator[list[Callable]]:
 def _data_rows(columns: list[pa.Array], places: Sequence[int]) -> pa.Array | None:
     """The rows that are neither blank nor a comment as wide as a row; None if all are data."""
     first = columns[places[0] if places else 0]  # the time, if there is any
-    comments = pc.starts_with(first, "#")
-    if not (first.null_count or pc.any(comments).as_py()):
+    if not (first.null_count or pc.any(pc.starts_with(first, "#")).as_py()):
         return None
+    comments = pc.match_substring_regex(first, "^#([^A-Z#]|$)")  # not a spreadsheet's #N/A
     filled = pc.or_kleene(pc.invert(comments), comments.is_null())
     if first.null_count:
         blank = first.is_null()

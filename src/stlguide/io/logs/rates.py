@@ -1,7 +1,7 @@
 """Signals at different rates on one timeline, each keeping its last value: a zero-order hold.
 
 The samples are the moments at which a signal that the task reads was written. A signal is unknown
-before its first value, and once it has been silent for so long that this is a hole in its own rate.
+before its first value, and while it is silent for so long that this is a hole in its own rate.
 """
 
 import math
@@ -14,11 +14,11 @@ from stlguide.io.logs.clocks import on_one_axis, read_clock
 from stlguide.io.logs.log import Clocking, Sheet, Timing
 from stlguide.io.logs.trace import Trace
 from stlguide.runtime.errors import InputError, located
-from stlguide.stl.holes import longest_step
+from stlguide.stl.holes import blanks_between, is_hole, longest_step
 from stlguide.stl.timeline import Timeline
 
-# A recorder subscribes to its topics one by one, within this time and this share of the log.
-_START_UP, _START_UP_SHARE = 1.0, 0.05
+# Topics begin and end one by one, within this time and this share of the log.
+_RAGGED, _RAGGED_SHARE = 1.0, 0.05
 
 
 class _Track(NamedTuple):
@@ -36,33 +36,38 @@ def aligned(
     """The trace, and the longest step in it that is no hole. `moments` gives the other stamps."""
     times = _times(sheets, clocking, timing)
     tracks = _tracks(sheets, times, clocking)
-    usual = {name: longest_step(track.times) for name, track in tracks.items()}
-    longest = {name: clocking.max_gap or step for name, step in usual.items()}
+    closed = max(each[-1] for each in times)
+    usual = {name: _longest_of(track.times, closed) for name, track in tracks.items()}
     # What is written only when it changes has too few samples to fill the task's windows.
     sporadic = all(step == math.inf for step in usual.values())
     if sporadic and (others := moments()):
         times = _times(sheets := [*sheets, *others], clocking, timing)
         tracks = _tracks(sheets, times, clocking)
+    longest = {name: clocking.max_gap or step for name, step in usual.items()}
+    gap = clocking.max_gap or max((s for s in usual.values() if s < math.inf), default=None)
 
     opened, closed = min(each[0] for each in times), max(each[-1] for each in times)
+    ragged = min(_RAGGED, _RAGGED_SHARE * (closed - opened))
+    cycles = [_cycle(track.times, usual[name]) for name, track in tracks.items()]
+    grace = max(ragged, clocking.max_gap or 0, *cycles)
     begun = min((track.times[0] for track in tracks.values()), default=opened)
-    cycle = max((_cycle(track.times, usual[name]) for name, track in tracks.items()), default=0)
-    grace = max(cycle, min(_START_UP, _START_UP_SHARE * (closed - opened)), clocking.max_gap or 0)
     start = opened if timing.anchored and begun - opened > grace else begun
-    bare = _bare(times, start, sporadic)
-    line, (*positions, spare) = _merged([track.times for track in (*tracks.values(), bare)])
+
+    # A hole in a faster signal may be none in the whole, and then needs samples of its own.
+    extra = [_bare(times, start, sporadic)]
+    extra += [_blanks(tracks[n], s, len(sheets)) for n, s in longest.items() if gap and s < gap]
+    line, positions = _merged([track.times for track in (*extra, *tracks.values())])
+    sources, indexes = np.empty(len(line), np.int32), np.empty(len(line), np.int32)
+    for track, places in zip([*extra, *tracks.values()], positions, strict=True):
+        sources[places], indexes[places] = track.sheets, track.indexes
 
     signals, assumed = {}, {}
-    for (name, track), places in zip(tracks.items(), positions, strict=True):
-        signals[name] = _held(track, places, line, longest[name])
+    for (name, track), places in zip(tracks.items(), positions[len(extra) :], strict=True):
+        signals[name] = _held(track, places, line, longest[name], ragged)
         if places[0] and track.times[0] - start <= grace:
             assumed[name] = int(places[0])
             signals[name][: places[0]] = track.values[0]
-    sources, indexes = np.empty(len(line), np.int16), np.empty(len(line), np.int32)
-    for track, places in zip([bare, *tracks.values()], [spare, *positions], strict=True):
-        sources[places], indexes[places] = track.sheets, track.indexes
     trace = _traced(sheets, sources, indexes, Timeline(line, recorded=True), signals)
-    gap = clocking.max_gap if sporadic else min(longest.values())
     return trace._replace(assumed=assumed), gap
 
 
@@ -120,6 +125,12 @@ def _in_turn(name: str, parts: list[_Track], sheets: list[Sheet]) -> _Track:
     return parts[0] if len(parts) == 1 else _Track(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def _longest_of(times: np.ndarray, closed: float) -> float:
+    """A vast silence up to the end of the log is a hole too, after however few steady steps."""
+    longest = longest_step(times)
+    return longest if longest < math.inf else longest_step(np.append(times, closed))
+
+
 def _cycle(times: np.ndarray, longest: float) -> float:
     """How long after a log opens the first value of a regular signal may still be on its way."""
     if longest < math.inf:
@@ -141,6 +152,14 @@ def _bare(times: list[np.ndarray], start: float, every: bool) -> _Track:
     return _Track(moments, sheets[first], indexes[first], moments)
 
 
+def _blanks(track: _Track, longest: float, sheets: int) -> _Track:
+    """Two moments in each hole. Their sheets are numbered after the real ones."""
+    (before,) = np.nonzero(is_hole(np.diff(track.times), longest))
+    pairs = blanks_between(track.times[before], track.times[before + 1], longest)
+    moments, before = np.column_stack(pairs).ravel(), before.repeat(2)
+    return _Track(moments, track.sheets[before] + sheets, track.indexes[before], moments)
+
+
 def _merged(tracks: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     """All the times in order, and where each track's are among them.
 
@@ -157,12 +176,15 @@ def _merged(tracks: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     return distinct.repeat(counts), places
 
 
-def _held(track: _Track, places: np.ndarray, line: np.ndarray, longest: float) -> np.ndarray:
+def _held(
+    track: _Track, places: np.ndarray, line: np.ndarray, longest: float, ragged: float
+) -> np.ndarray:
+    """The signal at every sample. It may end `ragged` earlier than the others."""
+    silent = is_hole(np.diff(track.times, append=line[-1]), longest)
+    silent[-1] &= line[-1] - track.times[-1] > ragged
     latest = np.arange(len(places)).repeat(np.diff(places, append=len(line)))
-    values = np.full(len(line), np.nan)
-    fresh = line[places[0] :] - track.times[latest] <= longest * (1 + 1e-6)
-    values[places[0] :] = np.where(fresh, track.values[latest], np.nan)
-    return values
+    lost = silent[latest] & (line[places[0] :] > track.times[latest])
+    return np.r_[np.full(places[0], np.nan), np.where(lost, np.nan, track.values[latest])]
 
 
 def _traced(
@@ -177,7 +199,7 @@ def _traced(
     stamps = np.empty(len(indexes), sheets[0].stamps.dtype) if alike else None
     rows, labels = indexes.copy(), dict[str, dict[float, str]]()
     for number, sheet in enumerate(sheets):
-        own = sources == number
+        own = sources % len(sheets) == number
         if sheet.rows is not None:
             rows[own] = sheet.rows[indexes[own]]
         if stamps is not None:
@@ -188,5 +210,6 @@ def _traced(
         sheet.place + f" of {sheet.file}".replace("{", "{{").replace("}", "}}") * bool(sheet.file)
         for sheet in sheets
     )
+    places += tuple(f"after {place}" for place in places)
     clock = sheets[0].clock if alike else ""
     return Trace(timeline, signals, rows, stamps, clock, labels, places, sources)

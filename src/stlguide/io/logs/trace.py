@@ -24,9 +24,8 @@ class Trace(NamedTuple):
         """Where in the log a sample is, such as "row 4"."""
         place = self.places[0 if self.sheets is None else self.sheets[sample]]
         blank = self.timeline.blank is not None and self.timeline.blank[sample]
-        return "after " * bool(blank) + place.format(
-            sample if self.rows is None else self.rows[sample]
-        )
+        place = f"after {place.removeprefix('after ')}" if blank else place
+        return place.format(sample if self.rows is None else self.rows[sample])
 
     def stamp(self, sample: int) -> str:
         """The log's own stamp of a sample."""

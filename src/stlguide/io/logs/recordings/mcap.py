@@ -15,16 +15,18 @@ from stlguide.runtime.errors import InputError
 class Mcap(Recording):
     kind = "MCAP"
 
-    def contents(self) -> tuple[Iterable[str], int | None]:
+    def contents(self) -> tuple[Iterable[str], list[int]]:
         with open(self._path, "rb") as file:
             summary = make_reader(file).get_summary()
         if summary and summary.channels and (counts := summary.statistics):
             topics = [channel.topic for channel in summary.channels.values()]
-            return topics, counts.message_start_time if counts.message_count else None
-        starts: dict[str, int] = {}  # a file need have no summary
+            ends = [counts.message_start_time, counts.message_end_time]
+            return topics, ends * bool(counts.message_count)
+        seen, first, last = set(), 2**63, 0  # a file need have no summary
         for _, channel, message in self._records(None):
-            starts[channel.topic] = min(starts.get(channel.topic, 2**63), message.log_time)
-        return starts, min(starts.values(), default=None)
+            seen.add(channel.topic)
+            first, last = min(first, message.log_time), max(last, message.log_time)
+        return seen, [first, last] * bool(seen)
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
         decoders: dict[int, Decoder] = {}

@@ -1,8 +1,10 @@
 """Bags of ROS 1 and ROS 2, read by the library rosbags, which needs no ROS."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -34,30 +36,64 @@ def decoder(kind: str, definition: str, encoding: str) -> Decoder:
 
 
 class _Bag(Recording):
-    reader: Any
     encoding: str
 
-    def contents(self) -> tuple[Iterable[str], int | None]:
-        with self.reader(Path(self._path)) as bag:
-            return list(bag.topics), bag.start_time if bag.message_count else None
+    def reader(self, topics: Collection[str] | None) -> Any:
+        """One that gives at least `topics`, or all for None."""
+        raise NotImplementedError
+
+    def contents(self) -> tuple[Iterable[str], list[int]]:
+        with self.reader(()) as bag:
+            return list(bag.topics), [bag.start_time, bag.end_time - 1] * bool(bag.message_count)
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
-        with self.reader(Path(self._path)) as bag:
+        with self.reader(topics) as bag:
             wanted = [each for each in bag.connections if each.topic in topics]
             decoders = {c.id: decoder(c.msgtype, c.msgdef.data, self.encoding) for c in wanted}
             for connection, stamp, data in bag.messages(wanted):
                 yield connection.topic, stamp, decoders[connection.id](data)
 
     def stamps(self) -> Iterator[int]:
-        with self.reader(Path(self._path)) as bag:
+        with self.reader(None) as bag:
             yield from (stamp for _, stamp, _ in bag.messages())
 
 
 class Bag1(_Bag):
-    kind, reader, encoding = "a ROS 1 bag", rosbag1.Reader, "ros1"
+    kind, encoding = "a ROS 1 bag", "ros1"
+
+    def reader(self, topics: Collection[str] | None) -> Any:
+        return _Indexing(self._path, topics)
+
+    def stamps(self) -> Iterator[int]:
+        with self.reader(None) as bag:
+            yield from (entry.time for index in bag.indexes.values() for entry in index)
+
+
+class _Indexing(rosbag1.Reader):
+    """Keeps the index of `topics` alone. The whole one takes over 100 bytes for each message."""
+
+    def __init__(self, path: str | PathLike[str], topics: Collection[str] | None) -> None:
+        super().__init__(Path(path))
+        self._kept = topics
+
+    def read_index_data(self, pos: int, indexes: dict[int, Any]) -> None:
+        if self._kept is None:
+            super().read_index_data(pos, indexes)
+        elif self._kept:
+            super().read_index_data(pos, found := defaultdict[int, Any](list))
+            for number, entries in found.items():
+                if self._topic_of[number] in self._kept:
+                    indexes[number] += entries
+
+    @cached_property
+    def _topic_of(self) -> dict[int, str]:
+        return {connection.id: connection.topic for connection in self.connections}
 
 
 class Bag2(_Bag):
     """Its folder, or a `.db3` file from there."""
 
-    kind, reader, encoding = "a ROS 2 bag", rosbag2.Reader, "cdr"
+    kind, encoding = "a ROS 2 bag", "cdr"
+
+    def reader(self, topics: Collection[str] | None) -> Any:
+        return rosbag2.Reader(Path(self._path))

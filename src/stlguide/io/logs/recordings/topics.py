@@ -65,11 +65,11 @@ class Recording(Log):
     def __init__(self, path: str | PathLike[str], time: str | None) -> None:
         self._path, self._time = path, time
         with read_as(self.kind):
-            topics, self._start = self.contents()
+            topics, self._ends = self.contents()
         self.columns = Topics(topics)
 
-    def contents(self) -> tuple[Iterable[str], int | None]:
-        """The topics, and the first stamp if there is one."""
+    def contents(self) -> tuple[Iterable[str], list[int]]:
+        """The topics, and the first and the last stamp if there are any."""
         raise NotImplementedError
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
@@ -89,16 +89,16 @@ class Recording(Log):
         sheets = [topic.sheet() for topic in topics.values()]
         if self._time and sheets:
             return sheets
-        if self._start is None:
+        if not self._ends:
             raise InputError("there are no messages")
-        return [*sheets, bare_sheet([self._start], "log time (ns)", 1e-9, "the start of the log")]
+        return [*sheets, bare_sheet(self._ends, "log time (ns)", 1e-9, "an end of the log")]
 
     def moments(self) -> list[Sheet]:
         if self._time:
             return []
         with read_as(self.kind):
             stamps = np.unique(np.fromiter(self.stamps(), np.int64))
-        return [bare_sheet(stamps, "log time (ns)", 1e-9, "between its messages")]
+        return [bare_sheet(stamps, "log time (ns)", 1e-9, "a message on another topic")]
 
 
 def bare_sheet(stamps: Any, clock: str, tick: float, place: str) -> Sheet:
