@@ -67,6 +67,14 @@ def test_robots_share_the_outline_of_one_obstacle():
     assert len(regions("G (norm(x1 - 3, y1) >= 1 & norm(x2 - 3, y2) >= 1)", team)[0]) == 1
 
 
+def test_a_region_that_robots_share_is_shown_when_it_matters_to_any():
+    team = {"x[0]": T, "y[0]": T + 9, "x[1]": T, "y[1]": 0 * T}
+    given = {"cart(i)": "ball((x[i], y[i]), (3, t - 3), 0.5)"}
+    found = stlguide.check("G all(!cart(i) for i in range(2))", team, time=T, definitions=given)
+    ((region,),) = (plane.regions for plane in planes_of(record_of(found), 560, 520))
+    assert (region.name, T[region.telling], region.nearest) == ("cart", 3, 1)
+
+
 def test_a_huge_trace_is_thinned_but_keeps_its_spike(tmp_path):
     values = np.sin(np.arange(2_000_000) / 999)
     values[123_457] = 9

@@ -109,9 +109,10 @@ def test_zooming_to_five_rows_in_200_000(browser, show, tmp_path, monkeypatch, r
     assert [(row[0], row[-3]) for row in rows(browser, ".rows .faulty")] == [
         (str(123458 + i), speed) for i, speed in enumerate(["0.3", "0.8", "1.2", "0.7", "0.2"])
     ]
+    assert find(".now")[0].text == "row 123460, time = 1700001234.58, t = 1234.58"
     assert chart(browser, "pressure").text == "101355"
     find("nav input")[0].send_keys(Keys.RIGHT)
-    assert chart(browser, "speed").text == "0.7" and "row = 123461" in find(".now")[0].text
+    assert chart(browser, "speed").text == "0.7" and "row 123461" in find(".now")[0].text
     green, red = strip(browser, "speed <= 0.1")
     assert red / (green + red) == pytest.approx(5 / 28, abs=0.02)
 
@@ -154,10 +155,10 @@ def test_the_slider_moves_the_robot_the_regions_and_the_cursors(browser, show, s
 
     find("nav input")[0].send_keys(Keys.HOME)
     first = positions()
-    assert (find(".now")[0].text, chart(browser, "x").text) == ("sample = 0, t = 0", "0")
+    assert (find(".now")[0].text, chart(browser, "x").text) == ("sample 0, t = 0", "0")
     find("nav input")[0].send_keys(Keys.END)
     assert all(a != b for a, b in zip(first, positions(), strict=True))
-    assert find(".now")[0].text == "sample = 200, t = 10"
+    assert find(".now")[0].text == "sample 200, t = 10"
     assert float(chart(browser, "x").text) == pytest.approx(solution.states[-1, 0], rel=1e-5)
 
     find(".play")[0].click()
@@ -177,6 +178,22 @@ def test_several_results_and_several_robots(browser, show):
     find(".results a")[1].click()
     WebDriverWait(browser, 10, 0.02).until(lambda _: len(find(".live")) == 2)
     assert sum(body.is_displayed() for body in find(".body")) == 3
+
+
+def test_text_dates_and_a_hole_read_the_same_with_and_without_scripts(browser, show):
+    ticks = np.r_[0:40, 100:140]
+    log = {
+        "time": np.datetime64("2024-03-01T12:00") + ticks * np.timedelta64(250, "ms"),
+        "mode": np.where(ticks < 38, "MANUAL", MARKUP),
+        "speed": (ticks / 10).astype(np.float32),
+    }
+    found, seen = stlguide.check('G (mode != "MANUAL" -> once[0,1] speed > 3.85)', log), []
+    for scripts in (True, False):
+        find = show(found, scripts=scripts)
+        seen.append([rows(browser), each(browser, "figure output, .now", "node.textContent")])
+    assert seen[0] == seen[1] and not find("img")
+    assert ["38", "2024-03-01T12:00:09.5", "9.5", "3.8", MARKUP] in rows(browser)
+    assert sum(row[0] == "hole" for row in rows(browser)) == 2
 
 
 def test_markup_in_a_name_stays_text(browser, show):

@@ -52,9 +52,7 @@ def plot(result: Any, what: str | None = None, *, ax: "Axes | None" = None) -> "
         formulas = {brief(part.formula, 200): part.formula for part in record.explanation.parts}
         formulas["robustness"], what = record.task, what or "robustness"
         options = {n: partial(charts.formula_chart, record, f, n) for n, f in formulas.items()}
-        options |= {
-            p.label: partial(charts.predicate_chart, record, p) for p in record.form.predicates
-        }
+        options |= {p.label: partial(charts.predicate_chart, record, p) for p in record.predicates}
         options |= {name: partial(charts.signal_chart, record, name) for name in record.signals}
         if what not in options:
             raise unknown("signal or subformula", what, options)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from stlguide.expr.notation import CALL
+from stlguide.expr.notation import CALL, NAME
 from stlguide.expr.shapes import arrays_among, entry_names
 from stlguide.expr.tree import TIME, Expr, names
 
@@ -52,10 +52,15 @@ def parts_by_body(margin: Expr, bodies: Sequence[Body]) -> Iterator[tuple[Body, 
         yield from (found for part in margin.args for found in parts_by_body(part, bodies))
 
 
-def shared_name(first: str, second: str) -> str:
-    """Of a place that both name: `at(0, dock)` and `at(1, dock)` share `at(·, dock)`."""
-    a, b = CALL.fullmatch(first), CALL.fullmatch(second)
-    if not (a and b and a[1] == b[1] and a[2].count(", ") == b[2].count(", ")):
-        return second
-    pairs = zip(a[2].split(", "), b[2].split(", "), strict=True)
-    return f"{a[1]}({', '.join(x if x == y else '·' for x, y in pairs)})"
+def shared_name(given: Sequence[str]) -> str:
+    """Of a place that all name: `at(0, dock)` and `at(1, dock)` share `dock`, and `cart(0)` and
+    `cart(1)` share `cart`."""
+    calls = [call for name in given if (call := CALL.fullmatch(name))]
+    if len(calls) < len(given) or len({(call[1], call[2].count(", ")) for call in calls}) > 1:
+        return given[-1]
+    columns = zip(*(call[2].split(", ") for call in calls), strict=True)
+    arguments = [column[0] if len(set(column)) == 1 else "·" for column in columns]
+    shared = [argument for argument in arguments if argument != "·"]
+    if len(shared) < min(len(arguments), 2) and all(map(NAME.match, shared)):
+        return shared[0] if shared else calls[0][1]
+    return f"{calls[0][1]}({', '.join(arguments)})"

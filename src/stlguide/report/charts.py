@@ -1,7 +1,7 @@
 """Charts over time, which the picture, the page and Matplotlib draw alike; and convergence."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -23,6 +23,7 @@ Canvas = Callable[[str, tuple[float, float], tuple[float, float]], Panel]
 
 STRETCHES = {"violated": "Violated", "inconclusive": "Unknown", "not solved": "Failing"}
 FUNNEL = "#8b47d6"
+_IDLE = "#9aa5b1"
 _MOST_LEVELS = 6
 _RIBBON = 5  # pixels
 
@@ -52,6 +53,11 @@ def fault_colour(record: Record) -> str:
     return NEUTRAL if record.verdict == "inconclusive" else BAD
 
 
+def false_colour(record: Record) -> str:
+    """Where all is well, a part that is false at times is no cause for alarm."""
+    return _IDLE if record.passed else BAD
+
+
 def faulty(
     record: Record, read: Collection[str | tree.Comparison] | None = None
 ) -> np.ndarray | None:
@@ -75,8 +81,13 @@ def formula_chart(
     truth = (lower > 0).astype(np.int8) - (upper < 0)
     best = None if lower is upper or (lower == upper).all() else plain(upper)
     failing = faulty(record, set(comparisons_in(formula)))
-    shown = plain(lower), failing, truth, best, funnel
-    return Chart(title, *shown, held=bool(np.isinf(lower).all()), deciding=deciding, depth=depth)
+    chart = Chart(title, plain(lower), failing, truth, best, funnel, deciding=deciding, depth=depth)
+    if np.isinf(lower).all() and np.isinf(upper).all():  # it has no degrees
+        values = np.where(truth, truth > 0, np.nan)
+        return replace(
+            chart, values=values, upper=None, funnel=None, words=("false", "true"), held=True
+        )
+    return chart
 
 
 def predicate_chart(record: Record, predicate: Predicate) -> Chart:
@@ -89,9 +100,7 @@ def predicate_chart(record: Record, predicate: Predicate) -> Chart:
 
 def tightest(record: Record, most: int) -> list[Predicate]:
     """At most `most` predicates, in the task's order: those that fail, or come nearest to it."""
-    predicates = record.form.predicates
-    if record.log:  # which has no funnels, so that a predicate and its negation show the same
-        predicates = tuple({predicate.source: predicate for predicate in predicates}.values())
+    predicates = record.predicates
     if len(predicates) <= most:
         return list(predicates)
     blamed = [record.explanation, *(fault.explanation for fault in record.faults[: most - 1])]
@@ -134,14 +143,15 @@ def signal_chart(record: Record, name: str) -> Chart:
         saturation = record.problem.system.saturation
         index = saturation.inputs.index(name)
         levels += [saturation.low[index], saturation.high[index]]
-    held = is_input or bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+    held = is_input or bool(record.log and record.log.sheets is not None)  # several rates
+    held = held or bool(((values == 0) | (values == 1) | np.isnan(values)).all())
     return Chart(name, values, failing, levels=tuple(filter(np.isfinite, levels)), held=held)
 
 
 def _thresholds(record: Record, name: str) -> list[float]:
     found: set[float] = set()
     own = signal(name)
-    for part in record.comparisons:
+    for part in (part for part in record.comparisons if not isinstance(part, tree.Flag)):
         for side, other in ((part.left, part.right), (part.right, part.left)):
             if other.op == "number" and (side is own or (side.op == "abs" and side.args[0] is own)):
                 found |= {other.value} if side is own else {other.value, -other.value}
@@ -169,7 +179,7 @@ def chart_key(record: Record) -> list[Entry]:
     colour, fault = fault_colour(record), STRETCHES.get(record.verdict, "").lower()
     return [
         Entry("true", "ribbon", "none", GOOD),
-        Entry("false", "ribbon", "none", BAD),
+        Entry("false", "ribbon", "none", false_colour(record)),
         *[Entry(f"{fault} stretch", "area", "none", colour, 0.16)] * bool(record.faults),
         *[Entry("funnel, to stay above", "area", FUNNEL, FUNNEL, 0.15)] * bool(record.funnels),
     ]
@@ -177,14 +187,16 @@ def chart_key(record: Record) -> list[Entry]:
 
 def draw(record: Record, chart: Chart, canvas: Canvas) -> Panel:
     times, values = record.times, chart.values
-    shown = [values, chart.levels, [0] * (chart.truth is not None)]
+    shown = [values, chart.levels, [0] * (chart.truth is not None), range(len(chart.words))]
+    shown += [] if chart.upper is None else [chart.upper]
     shown += [] if chart.funnel is None else [[chart.funnel.max()]]
     panel = canvas(chart.title, span(times[[0, -1]], pad=0.025), span(*shown, pad=0.16))
     panel.words = chart.words
     draw_faults(record, panel, chart.faulty)
     if chart.truth is not None:
-        for sign, colour in ((1, GOOD), (-1, BAD)):
+        for sign, colour in ((1, GOOD), (-1, false_colour(record))):
             panel.bands(*_spans(times, chart.truth == sign), (0, _RIBBON / panel.height), colour)
+    if chart.truth is not None and not chart.words:
         panel.level(0, MUTED, stroke_opacity=0.5)
     for level in chart.levels:
         panel.level(level, MUTED, stroke_dasharray="5 4")

@@ -33,8 +33,8 @@ class Gap:
 
 def gaps_of(record: Record, bodies: list[Body]) -> list[Gap]:
     """Of the worst faults, for each body that they speak of."""
-    found = []
-    for fault in record.faults[:_MOST_GAPS] if record.verdict != "inconclusive" else ():
+    found, most = [], 2 if bodies[0][0] == TIME else _MOST_GAPS
+    for fault in record.faults[:most] if record.verdict != "inconclusive" else ():
         why = fault.explanation
         read = [i for i, body in enumerate(bodies) if not why.values.keys().isdisjoint(body)]
         if why.predicate is None or len(read) > 2:

@@ -73,7 +73,7 @@ def map_key(record: Record, *, moving: bool = False) -> list[Entry]:
         Entry("now" if moving else "end", "dot", colour, colour): views,
         Entry("to reach or stay in", "area", GOOD, GOOD, 0.15): "goal" in roles,
         Entry("to avoid", "area", BAD, BAD, 0.15): "avoid" in roles,
-        Entry("moves" + "; dots: the path then" * (not moving), "area", MUTED, dashes="3 2"): moves,
+        Entry("moves" + "; dot: the path then" * (not moving), "area", MUTED, dashes="3 2"): moves,
         Entry("past a limit", "area", BLOCKED, GRID): "limit" in roles,
         Entry("not free", "area", MUTED, BLOCKED): any(plane.floor for plane in views),
         Entry("robot", "area", MUTED, ROBOT, 0.7): any(plane.robot for plane in views),
@@ -136,7 +136,7 @@ class _View:
         for index, name in enumerate(_short_names(plane.bodies) if plane.bodies[1:] else ()):
             x, y = self.tracks[index, 0]
             self.put(name, x, [y + 14, y - 14, y + 26], colour_of_body(index), always=True)
-        for region in sorted(plane.regions, key=lambda region: region.role != "limit"):
+        for region in sorted(plane.regions, key=lambda r: (r.role != "limit", -len(r.loops))):
             self.draw_region(region)
         draw_robot(panel, plane.robot, self.deciding if self.live else self.frame, self.live)
         for index in range(len(plane.bodies)):
@@ -167,15 +167,16 @@ class _View:
             panel.label(middles[shown][0], middles[shown][1], name, colour, **following)
             name = ""
         elif count > 1 and self.frame is None:
-            # Where it goes, where it is when it matters most, and where each body is just then.
+            # Where it goes, where it is when it matters most, and where the nearest body is then.
             ghosts = np.linspace(0, count - 1, _GHOSTS).astype(int)
             loops = [loop for frame in ghosts for loop in region.loops[frame]]
             panel.shape(loops, fill="none", stroke=colour, stroke_opacity=0.1)
-            panel.dots(self.places[:, 0, shown], self.places[:, 1, shown], 3.5, colour)
+            x, y = self.places[region.nearest, :, shown]
+            panel.dots(x, y, 3.5, colour)
             name = f"{name} at t = {self.time(shown)}".strip()
         panel.shape(region.loops[shown], region.name, fill_rule="evenodd", **style)
         if name and (loop := max(region.loops[shown], key=len, default=np.empty(0))).size:
-            self.label_region(name, panel.pixels(loop.real, loop.imag), colour)
+            self.label_region(name, panel.pixels(loop.real, loop.imag), colour, count > 1)
 
     def middle(self, loops: list[np.ndarray]) -> list[int]:
         loop = max(loops, key=len, default=np.empty(0))
@@ -184,7 +185,7 @@ class _View:
             ((pixels.min(0) + pixels.max(0)) // 2).astype(int).tolist() if loop.size else [-99, -99]
         )
 
-    def label_region(self, name: str, outline: np.ndarray, colour: str) -> None:
+    def label_region(self, name: str, outline: np.ndarray, colour: str, always: bool) -> None:
         """In its region, above or below it."""
         outline = outline.clip(0, (self.panel.width, self.panel.height))
         top, bottom = outline[:, 1].min(), outline[:, 1].max()
@@ -197,7 +198,7 @@ class _View:
         left, right = max(ends.reshape(-1, 2), key=np.ptp)
         roomy = right - left > LETTER * 11 * len(name) + 4 and bottom - top > 14
         heights = [(top + bottom) / 2] * bool(roomy) + [top - 9, bottom + 9]
-        self.put(name, (left + right) / 2, heights, colour)
+        self.put(name, (left + right) / 2, heights, colour, always)
 
     def label_gap(self, gap: Gap) -> None:
         ends = self.panel.pixels(*np.c_[gap.start, gap.end])

@@ -2,7 +2,7 @@
 const PLAYING_TIME = 6000; // milliseconds for the view
 const PLOT = { left: 58, right: 6, top: 3, bottom: 18, ribbon: 5 }; // pixels
 const [MUTED, GRID, FRAME, LINE] = ["#66727f", "#edf0f3", "#cfd6dd", "#2563eb"];
-const [GOOD, BAD, FUNNEL] = ["#12875a", "#d1403a", "#8b47d6"];
+const [GOOD, FUNNEL] = ["#12875a", "#8b47d6"];
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 /** The series of packing.py. At a sample that others follow unseen, `low` and `high` span those. */
@@ -148,7 +148,7 @@ class Chart {
       if (value < low) low = value;
       if (value > high) high = value;
     };
-    for (const side of [this.values.low, this.values.high, this.funnel?.high]) {
+    for (const side of [this.values.low, this.values.high, this.upper?.high, this.funnel?.high]) {
       side?.subarray(this.report.from, this.report.to + 1).forEach(take);
     }
     const [middle, reach] = [(low + high) / 2, 4 * (high - low) || Infinity];
@@ -198,8 +198,8 @@ class Chart {
     }
     if (this.truth) {
       bands((i) => this.truth.low[i] > 0, GOOD, bottom - PLOT.ribbon);
-      bands((i) => this.truth.low[i] < 0, BAD, bottom - PLOT.ribbon);
-      rule(`${MUTED}80`, PLOT.left, y(0), width, 1);
+      bands((i) => this.truth.low[i] < 0, this.report.data.falsehood, bottom - PLOT.ribbon);
+      if (!this.words.length) rule(`${MUTED}80`, PLOT.left, y(0), width, 1);
     }
     for (const level of this.levels) {
       for (let x = 0; x < width; x += 9) rule(MUTED, PLOT.left + x, y(level), 5, 1);
@@ -229,7 +229,8 @@ class Chart {
       if (!column) return;
       const { x, first, least, most, last } = column;
       pen[lifted ? "moveTo" : "lineTo"](x, y(first));
-      for (const value of least < most ? [least, most, last] : []) pen.lineTo(x, y(value));
+      const rest = last < first ? [most, least, last] : [least, most, last];
+      for (const value of least < most ? rest : []) pen.lineTo(x, y(value));
       [column, lifted] = [null, false];
     };
     for (let i = from; i <= to; i++) {
@@ -272,7 +273,7 @@ class Chart {
     const truth = ["false", "unknown", "true"][this.truth.values[i] + 1];
     const ends = [value, this.upper ? this.upper.values[i] : value];
     const amount = [...new Set(ends.map((end) => rounded(end, this.digits)))].join(" to ");
-    return [ends.some(Number.isFinite) ? `${truth}, ${amount}` : truth, truth];
+    return [ends.some(Number.isFinite) && !this.words.length ? `${truth}, ${amount}` : truth, truth];
   }
 
   point(i) {
@@ -334,7 +335,6 @@ class Report {
     [this.times, this.samples] = [series[data.times].values, series[data.samples].values];
     this.last = this.times.length - 1;
     article.classList.add("live");
-    article.style.setProperty("--fault", data.colour);
     this.charts = all("[data-chart]").map((figure) => new Chart(this, figure));
     this.views = all("[data-map]").map((node) => new View(this, node));
     this.jumps = all("[data-jump]");
@@ -466,8 +466,10 @@ class Report {
     const { data, series, times } = this;
     this.at = at;
     this.slider.value = times[at];
-    const named = this.place(at).map((words, i) => words && `${data.places[i]} = ${words}`);
-    this.find(".now").textContent = named.filter(Boolean).join(", ");
+    const [row, ...clocks] = this.place(at);
+    const named = clocks.map((words, i) => words && `${data.places[i + 1]} = ${words}`);
+    const where = /^\d+$/.test(row) ? `${data.places[0]} ${row}` : row;
+    this.find(".now").textContent = [where, ...named].filter(Boolean).join(", ");
     const frame = nearest(data.frames, times[at]);
     for (const each of [...this.charts, ...this.views]) each.point(at, frame);
     if (this.views.some((view) => view.shapes.length)) {

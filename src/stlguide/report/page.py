@@ -18,7 +18,7 @@ from stlguide.report.charts import Chart, Pending
 from stlguide.report.packing import MOST_VALUES, Pack
 from stlguide.report.picture import colour_of
 from stlguide.report.record import Record, record_of
-from stlguide.report.svg import MUTED, Panel, safe, tag
+from stlguide.report.svg import BAD, MUTED, Panel, safe, tag
 from stlguide.runtime.atomic import write_atomically
 from stlguide.runtime.entries import as_path
 from stlguide.runtime.errors import InputError
@@ -27,7 +27,6 @@ from stlguide.stl.printing import brief
 FORMAT = 2
 _SMALL = (364, 124)
 _MOST_CHARTS, _MOST_COLUMNS, _MOST_IN_FULL = 48, 8, 12
-_WIDE = 8  # so few charts get the page's whole width
 _ORDER = ("violated", "not solved", "inconclusive", "satisfied", "solved")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
 
@@ -40,7 +39,7 @@ def save_report(result: Any, path: str | PathLike[str]) -> None:
         raise InputError("result is an empty list")
     if len(results) == 1:
         record = record_of(results[0])
-        title = f"{record.verdict.capitalize()}: {record.title or brief(record.task)}"
+        title = f"{record.verdict.capitalize()}: {record.title}"
         body = _article(record, MOST_VALUES)
     else:
         title, body = _several(results)
@@ -62,21 +61,19 @@ def _several(results: Sequence[Any]) -> tuple[str, str]:
     records = sorted(map(record_of, results), key=lambda record: _ORDER.index(record.verdict))
     verdicts = [record.verdict for record in records]
     title = ", ".join(f"{verdicts.count(v)} {v}" for v in dict.fromkeys(verdicts))
-    heads, full = ["verdict", "task", "robustness", "reason"], records[:_MOST_IN_FULL]
+    heads, full = ["verdict", "task", "log", "robustness", "reason"], records[:_MOST_IN_FULL]
     rows, articles = [], ""
     for place, record in enumerate(records):
         verdict = tag("b", record.verdict, style=f"color:{colour_of(record)}")
-        name = safe(record.title or brief(record.task))
+        task = safe(record.name or brief(record.task))
         if place < len(full):
-            content = tag("summary", f"{verdict} {name}") + _article(
-                record, MOST_VALUES // len(full)
-            )
-            articles += tag(
-                "details", content, id=f"result-{place}", **{"open": ""} if not place else {}
-            )
-            name = tag("a", name, href=f"#result-{place}")
-        words = safe(record.figures["robustness"]), safe(record.reason)
-        rows.append(tag("tr", tables.cells(heads, [verdict, name, *words])))
+            content = tag("summary", f"{verdict} {safe(record.title)}")
+            content += _article(record, MOST_VALUES // len(full))
+            unfolded = {} if place else {"open": ""}
+            articles += tag("details", content, id=f"result-{place}", **unfolded)
+            task = tag("a", task, href=f"#result-{place}")
+        words = map(safe, (record.source, record.figures["robustness"], record.reason))
+        rows.append(tag("tr", tables.cells(heads, [verdict, task, *words])))
     hint = f"The first {len(full)} follow in full." * (len(full) < len(records))
     listing = tables.section("Results", hint, tables.table(heads, rows, "stacked"))
     return title, tag("header", tag("h1", title)) + listing + articles
@@ -85,25 +82,24 @@ def _several(results: Sequence[Any]) -> tuple[str, str]:
 def _article(record: Record, room: int) -> str:
     groups = _groups(record)
     # Plots of signals over time are among the charts, unless a plan has regions to show in them.
-    mapped = any(not plane.timed or not record.log for plane in maps.planes(record))
-    bodies = [b[:2] for plane in maps.planes(record) for b in plane.bodies] if mapped else []
-    tracked = {name for body in bodies for name in body} - {"t"}
-    charted = {*record.foremost(record.states, _MOST_CHARTS), *record.inputs}
-    count = sum(len(pending) for *_, pending in groups) + len(tracked - charted) + 1
-    pack, faulty = Pack(record, count, room), charts.faulty(record)
+    planes = [plane for plane in maps.planes(record) if not (plane.timed and record.log)]
+    tracked = {name for plane in planes for body in plane.bodies for name in body[:2]}
+    tracked -= {*record.foremost(record.states, _MOST_CHARTS), *record.inputs}
+    pack = Pack(record, sum(len(pending) for *_, pending in groups) + len(tracked) + 1, room)
+    faulty = charts.faulty(record)
     columns = record.foremost([*record.states, *record.inputs], _MOST_COLUMNS)
 
-    scene = tag("div", _maps(record, pack), class_="maps") if mapped else ""
+    scene = tag("div", _maps(record, pack), class_="maps") if planes else ""
     scene += tag("aside", tag("h2", "Rows") + tables.rows(record, columns, faulty))
     sections = [
-        tables.section(title, hint, _figures(record, pack, pending))
-        for title, hint, pending in groups
+        tables.section(title, hint, _figures(record, pack, own)) for title, hint, own in groups
     ]
+    sections.insert(0 if planes else 1, tag("section", scene, class_="scene"))
+    sections.insert(2, tables.reasons(record) + tables.definitions(record))
     if record.history:
         search = charts.draw_convergence(record, partial(Panel, (364, 150))).standalone()
-        sections.append(
-            tables.section("Search", "Green plans are solved; red ones are not.", search)
-        )
+        hint = "Green plans are solved; red ones are not."
+        sections.append(tables.section("Search", hint, search))
     data = {
         "times": pack.add(record.shown_times, ranged=False),
         "faulty": pack.add(faulty),
@@ -112,25 +108,22 @@ def _article(record: Record, room: int) -> str:
         "places": tables.places(record),
         "deciding": pack.jump(),
         "colour": charts.fault_colour(record),
+        "falsehood": charts.false_colour(record),
         **_clock(record, pack),
     }
-    timed = _controls(record, pack)
-    timed += tag("section", scene, class_="scene") * mapped + "".join(sections[:1])
-    timed += tag("section", scene, class_="scene") * (not mapped) + "".join(sections[1:])
-    return tag(
-        "article",
-        tables.header(record)
-        + tables.stretches(record, pack)
-        + tag("main", timed)
-        + tables.reasons(record)
-        + tables.definitions(record)
-        # Only names of columns and words are text here, and with `<` escaped none can end the tag.
-        + tag(
+    parts = [
+        tables.header(record),
+        tables.stretches(record, pack),
+        tag("main", _controls(record) + "".join(sections)),
+        # With `<` escaped, no name or word of the user's can end the element.
+        tag(
             "script",
             json.dumps(data | pack.closed()).replace("<", "\\u003c"),
             type="application/json",
         ),
-    )
+    ]
+    colours = f"--fault:{data['colour']};--false:{MUTED if record.passed else BAD}"
+    return tag("article", "".join(parts), style=colours)
 
 
 def _groups(record: Record) -> list[tuple[str, str, list[Pending]]]:
@@ -163,14 +156,14 @@ def _groups(record: Record) -> list[tuple[str, str, list[Pending]]]:
     ]
     if not record.log:
         tightest = charts.tightest(record, _MOST_CHARTS)
-        hint = "The margin of each." + cut(len(record.form.predicates))
+        hint = "The margin of each." + cut(len(record.predicates))
         groups.insert(
             0, ("Predicates", hint, [partial(charts.predicate_chart, record, p) for p in tightest])
         )
     return [group for group in groups if group[2]]
 
 
-def _controls(record: Record, pack: Pack) -> str:
+def _controls(record: Record) -> str:
     def button(words: str, action: str, label: str = "") -> str:
         return tag(
             "button", words, class_=action, **{"aria_label": label, "title": label} if label else {}
@@ -186,8 +179,7 @@ def _controls(record: Record, pack: Pack) -> str:
         + button("All", "whole", "Show the whole time")
     )
     slider = '<input type="range" aria-label="time" step="any" autocomplete="off">'
-    place = tables.place_at(record, record.explanation.sample)
-    now = ", ".join(f"{k} = {v}" for k, v in zip(tables.places(record), place, strict=True) if v)
+    now = tables.whereabouts(record, record.explanation.sample)
     bar = tag("div", tag("canvas") + slider, class_="scripted slider")
     bar += tag("div", buttons, class_="scripted buttons") + tag("output", safe(now), class_="now")
     bar += tag("output", class_="scripted view")
@@ -201,7 +193,7 @@ def _clock(record: Record, pack: Pack) -> dict[str, Any]:
     """Rows and stamps. Whole stamps count from the first, as they may outgrow a float."""
     log, blank, rows = record.log, record.timeline.blank, record.numbers
     found = {"rows": pack.add(rows if blank is None else np.where(blank, -1, rows), ranged=False)}
-    if log and log.sheets is not None:
+    if log and tables.has_sheets(record):
         around = [place.format("\0").split("\0") for place in log.places]
         found["sheets"] = {"series": pack.add(log.sheets, ranged=False), "around": around}
     if log and log.stamps is not None and tables.places(record)[2:]:
@@ -221,7 +213,7 @@ def _maps(record: Record, pack: Pack) -> str:
         view = {"tracks": tracks, "box": plane.box.tolist(), "size": [panel.width, panel.height]}
         views += tag("div", panel.standalone(), data_map=json.dumps(view))
     entries = [*maps.map_key(record, moving=True), *maps.robot_key(record)]
-    return views + key.as_html(entries) + tag("output", class_="frame", style=f"color:{MUTED}")
+    return views + key.as_html(entries) + tag("output", class_="frame")
 
 
 def _series(record: Record, pack: Pack, chart: Chart) -> dict[str, Any]:
@@ -246,9 +238,7 @@ def _figures(record: Record, pack: Pack, pending: list[Pending]) -> str:
         caption = tag("figcaption", title + tag("output", safe(words), class_=kind))
         still = charts.draw(record, chart, partial(Panel, _SMALL)).standalone()
         figures += tag("figure", caption + tag("div", still), data_chart=json.dumps(data))
-    return tag(
-        "div", figures, class_="charts wide" if len(pending) <= _WIDE and record.log else "charts"
-    )
+    return tag("div", figures, class_="charts wide" if record.log else "charts")
 
 
 def _reading(record: Record, chart: Chart, sample: int) -> tuple[str, str]:
@@ -259,5 +249,7 @@ def _reading(record: Record, chart: Chart, sample: int) -> tuple[str, str]:
             return chart.words[int(value)], ""
         return tables.exactly(value, tables.digits_of(record)), ""
     truth = ("unknown", "true", "false")[chart.truth[sample]]
+    if chart.words:
+        return truth, truth
     amount = tables.bounds(value, value if chart.upper is None else chart.upper[sample])
     return ", ".join(dict.fromkeys([truth, amount])), truth

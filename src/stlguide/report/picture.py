@@ -41,7 +41,7 @@ def picture(result: Any) -> str:
         panel = charts.draw_convergence(record, partial(Panel, (room[0], _CONVERGENCE)))
         parts.append(panel.markup(left, bottom - _CONVERGENCE))
     words = "margins over time"
-    if (count := len(record.form.predicates)) > len(predicates):
+    if (count := len(record.predicates)) > len(predicates):
         words = f"the tightest {len(predicates)} of {count} {words}"
     parts.append(text(_WIDTH - 22, _HEADER - 12, words, text_anchor="end", fill=MUTED))
     parts.append(_key(record, [*maps.map_key(record), *charts.chart_key(record)], _WIDTH, bottom))

@@ -20,7 +20,7 @@ from stlguide.runtime.entries import described
 from stlguide.runtime.errors import InputError
 from stlguide.stl import tree
 from stlguide.stl.explain import Explanation, explain
-from stlguide.stl.normal import NormalForm, normalise
+from stlguide.stl.normal import Predicate, normalise
 from stlguide.stl.printing import brief, rounded
 from stlguide.stl.robustness import Bounds, Decisive
 from stlguide.stl.schedule import Reading
@@ -59,7 +59,8 @@ class Record:
     funnels: Mapping[str, np.ndarray] = field(default_factory=dict)
     history: tuple[Progress, ...] = ()
     log: Log | None = None  # None for a plan
-    title: str = ""  # the names of the requirement and of the log
+    name: str = ""  # of the requirement
+    source: str = ""  # the log's name
     definitions: Mapping[str, Any] = field(default_factory=dict)
     shortcoming: str = ""  # the first reason why a plan is not solved
     breaches: tuple[int, ...] = ()  # the steps within which it fails between samples
@@ -82,6 +83,10 @@ class Record:
         return (
             self.log.rows if self.log and self.log.rows is not None else np.arange(len(self.times))
         )
+
+    @property
+    def title(self) -> str:
+        return " on ".join(filter(None, [self.name or brief(self.task), self.source]))
 
     @property
     def passed(self) -> bool:
@@ -162,8 +167,10 @@ class Record:
         return tree.transformed(self.task, turned)
 
     @cached_property
-    def form(self) -> NormalForm:
-        return normalise(self.forward)
+    def predicates(self) -> list[Predicate]:
+        """A log has no funnels, so there a predicate and its negation would show the same."""
+        found = normalise(self.forward).predicates
+        return list({each.source: each for each in found}.values() if self.log else found)
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -271,12 +278,15 @@ def _scheduled(problem: Problem, signals: dict[str, np.ndarray], timeline: Timel
 def _of_check(check: Any, /) -> Record:
     explanation = check.explanation  # first, as it refuses a batch
     lower, upper = rounded(check.robustness), rounded(check.robustness_upper)
-    times = check.times
+    times, blank = check.times, check.timeline.blank
+    blanks = 0 if blank is None else int(blank.sum())  # two to a hole
     figures = {
         "robustness": lower if lower == upper else f"{lower} to {upper}",
-        "samples": f"{len(times):,}",
+        "samples": f"{len(times) - blanks:,}",
         "duration": rounded(times[-1]),
     }
+    if blanks:
+        figures["holes"] = f"{blanks // 2:,}"
     signals = {**check.signals, TIME: times}
     parts = (check.task, signals, check.timeline, explanation, figures, check.problem)
     return Record(
@@ -284,6 +294,7 @@ def _of_check(check: Any, /) -> Record:
         *parts,
         tuple(f"Never triggered: {brief(each, 200)}" for each in check.untriggered),
         log=check.trace,
-        title=" on ".join(filter(None, [check.name, check.log])),
+        name=check.name,
+        source=check.log,
         definitions={**(check.problem.definitions if check.problem else {}), **check.definitions},
     )

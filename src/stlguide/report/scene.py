@@ -11,7 +11,7 @@ from stlguide.expr.maps import OccupancyMap, clearances
 from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, names, nodes, signal, substitute
 from stlguide.report import floors, outlines
-from stlguide.report.bodies import Body, bodies_among, parts_by_body, shared_name
+from stlguide.report.bodies import bodies_among, parts_by_body, shared_name
 from stlguide.report.gaps import Gap, gaps_of
 from stlguide.report.record import Record
 from stlguide.report.svg import Panel, span
@@ -30,6 +30,7 @@ class Region:
     role: str  # "goal", "avoid" or "limit"
     loops: list[list[np.ndarray]]  # for each of the record's frames if it moves, else for one
     telling: int  # the frame at which it matters most
+    nearest: int  # the body to which it matters most just then
     bounded: bool
 
 
@@ -145,7 +146,8 @@ def _plane(
         tracks[0].append(part.real)
         tracks[1].append(part.imag)
     box = np.array([span(*tracks[0], pad=0), span(*tracks[1], pad=0)])
-    places: dict[Expr, tuple[_Condition, Expr, Body]] = {}
+    places: dict[Expr, tuple[_Condition, Expr]] = {}
+    readers: dict[Expr, list[tuple[str, int, Expr, Expr]]] = {}
     for condition in (each for each in conditions if not clearances(each.margin)):
         for body, part in parts_by_body(condition.margin, bodies):
             renamed = dict(zip(body, map(signal, _AXES), strict=False))
@@ -153,9 +155,14 @@ def _plane(
             # A place that is both sought and, at other times, avoided is drawn once, as a goal.
             place = margin.args[0] if margin.op == "neg" else margin
             if place not in places or place is margin:
-                name = shared_name(places[place][0].name if place in places else "", condition.name)
-                places[place] = replace(condition, name=name, margin=part), margin, body
-    shapes = {place: _Shape(record, *found) for place, found in places.items()}
+                places[place] = condition, margin
+            readers.setdefault(place, []).append((condition.name, bodies.index(body), part, margin))
+    shapes = {}
+    for place, (condition, margin) in places.items():
+        alike = [reader for reader in readers[place] if reader[3] is margin]
+        named = replace(condition, name=shared_name([name for name, *_ in alike]))
+        parts = {index: part for _, index, part, _ in alike}
+        shapes[place] = _Shape(record, named, margin, bodies, parts)
     moving = [shape for shape in shapes.values() if len(shape.times) > 1]
     drawn = [shape for shape in shapes.values() if shape not in moving[_MOST_MOVING:]][
         :_MOST_REGIONS
@@ -185,15 +192,24 @@ def _plane(
 class _Shape:
     """The side of a condition that is drawn: where it holds if that is small, else where not."""
 
-    def __init__(self, record: Record, condition: _Condition, margin: Expr, body: tuple) -> None:
+    def __init__(
+        self,
+        record: Record,
+        condition: _Condition,
+        margin: Expr,
+        bodies: list,
+        parts: dict[int, Expr],
+    ) -> None:
+        """`parts` has the margin for each body that the condition speaks of."""
         self._condition, self._tape = condition, Tape([*_AXES, TIME], [margin])
-        read = names(margin)
+        read, self._bodies = names(margin), list(parts)
         self.times = record.times[record.frames if TIME in read else [0]]
         self._depths = np.zeros(len(self.times))
-        self._along = (
-            record.over_time(condition.margin)[record.frames] if TIME in read else np.zeros(1)
-        )
-        self._deep = span(record.track(body[2]), pad=0) if _AXES[2] in read else None
+        self._along = np.zeros((1, 1))  # the margins, (bodies, frames)
+        if TIME in read:
+            self._along = np.array([record.over_time(p)[record.frames] for p in parts.values()])
+        deep = _AXES[2] in read
+        self._deep = span(record.track(bodies[self._bodies[-1]][2]), pad=0) if deep else None
         self._boxes: np.ndarray | None = None
         self._sign = -1 if condition.kept else 1
 
@@ -236,7 +252,11 @@ class _Shape:
 
     @property
     def _telling(self) -> int:
-        return int(np.fmax(self._sign * self._along, -np.inf).argmax())
+        return int(self._nearness.max(0).argmax())
+
+    @property
+    def _nearness(self) -> np.ndarray:
+        return np.fmax(self._sign * self._along, -np.inf)
 
     def region(self, view: np.ndarray) -> Region:
         bounded, still = self._boxes is not None, len(self.times) == 1
@@ -245,4 +265,5 @@ class _Shape:
         if still:
             loops = [[outlines.sharpened(loop) for loop in loops[0]]]
         role = "limit" if self._condition.is_limit else "goal" if self._sign > 0 else "avoid"
-        return Region(self._condition.name, role, loops, self._telling, bounded)
+        nearest = self._bodies[self._nearness[:, self._telling].argmax()]
+        return Region(self._condition.name, role, loops, self._telling, nearest, bounded)

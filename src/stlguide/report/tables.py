@@ -66,12 +66,17 @@ def time_at(record: Record, sample: int) -> str:
     return rounded(record.shown_times[sample], 12)
 
 
+def has_sheets(record: Record) -> bool:
+    """Whether a number alone does not say where a sample is: of several files or topics."""
+    return bool(record.log and record.log.sheets is not None and len(set(record.log.places)) > 1)
+
+
 def places(record: Record) -> list[str]:
     """The headings under which a sample is found: its row, the log's own stamp, and time."""
     log = record.log
     own = log and log.stamps is not None and log.stamp(-1) != time_at(record, -1)
     clock = [f"{log.clock} as logged" if log.clock == "t" else log.clock] if log and own else []
-    row = "sample" if not log else log.places[0].split()[0] if log.sheets is None else "place"
+    row = "sample" if not log else "place" if has_sheets(record) else log.places[0].split()[0]
     return [row, *clock, "t"]
 
 
@@ -81,23 +86,30 @@ def place_at(record: Record, sample: int) -> list[str]:
     if blank is not None and blank[sample]:
         return ["hole", *[""] * (len(places(record)) - 2), time_at(record, sample)]
     stamp = [log.stamp(sample)] if log and places(record)[2:] else []
-    row = log.place(sample) if log and log.sheets is not None else str(record.numbers[sample])
+    row = log.place(sample) if log and has_sheets(record) else str(record.numbers[sample])
     return [row, *stamp, time_at(record, sample)]
+
+
+def whereabouts(record: Record, sample: int) -> str:
+    (head, *heads), (row, *clocks) = places(record), place_at(record, sample)
+    named = [f"{name} = {words}" for name, words in zip(heads, clocks, strict=True) if words]
+    return ", ".join([f"{head} {row}" if row.isdigit() else row, *named])
 
 
 def header(record: Record) -> str:
     why, log = record.explanation, record.log
+    names = list(filter(None, [record.name, record.source]))
     figures = (tag("dt", safe(k)) + tag("dd", safe(v)) for k, v in record.figures.items())
     facts = [log.place(why.sample)] if log else []
     if log and places(record)[2:] and facts[0]:
-        facts.append(f"{log.clock} {log.stamp(why.sample)}")
+        facts.append(f"{places(record)[1]} = {log.stamp(why.sample)}")
     facts += [f"{name} = {value_at(record, name, why.sample)}" for name in why.values][:12]
     where = f" ({', '.join(filter(None, facts))})" * (any(facts) and record.reason == why.reason)
     return tag(
         "header",
         tag("h1", safe(record.verdict.capitalize()), style=f"color:{colour_of(record)}")
         + tag("dl", "".join(tag("div", figure) for figure in figures))
-        + tag("p", safe(record.title), class_="title") * bool(record.title)
+        + tag("p", safe(" on ".join(names))) * bool(names)
         + tag("code", safe(brief(record.task, 2000)))
         + tag("p", tag("b", safe(record.reason)) + safe(where), class_="reason")
         + tag("ul", "".join(tag("li", safe(n)) for n in record.notes if n != record.reason)),

@@ -26,7 +26,9 @@ def thinned_curve(xs: np.ndarray, ys: np.ndarray, pixel: float) -> tuple[np.ndar
     starts = starts[starts < len(xs)]
     ends = np.r_[starts[1:], len(xs)] - 1
     across = np.c_[xs[starts], xs[starts], xs[ends], xs[ends]]
-    return across.ravel(), np.c_[ys[starts], *envelope(ys, starts), ys[ends]].ravel()
+    extremes = np.column_stack(envelope(ys, starts))
+    extremes = np.where((ys[ends] < ys[starts])[:, None], extremes[:, ::-1], extremes)
+    return across.ravel(), np.c_[ys[starts], extremes, ys[ends]].ravel()
 
 
 def thinned_path(points: np.ndarray) -> np.ndarray:
