@@ -10,6 +10,7 @@ from conftest import EXAMPLES
 import stlguide
 from stlguide.evaluate import judge
 from stlguide.guided import rollout
+from stlguide.guided.online.initialisation import SKETCH_ROLLOUTS
 from stlguide.guided.online.learner import Learner
 from stlguide.guided.online.settings import Settings
 from stlguide.models.explicit import ExplicitStep
@@ -48,16 +49,26 @@ def paper_b():
 @pytest.mark.parametrize(
     ("name", "optimum"), [("paper-a", 0.915961), ("paper-b", 1.5266), ("paper-c", 10.4451)]
 )
-def test_the_papers_tasks_come_within_two_percent_on_its_budget(name, optimum):
-    solutions = [learn(example(name), seed=seed) for seed in range(3)]
-    assert all(solution.solved and solution.rollouts <= 1250 for solution in solutions)
-    assert np.median([solution.cost for solution in solutions]) <= 1.02 * optimum
+@pytest.mark.parametrize(("preview", "rollouts"), [(False, 1250), (True, 125)])
+def test_the_papers_tasks_come_within_two_percent(name, optimum, preview, rollouts):
+    solution = learn(example(name), rollouts=rollouts, settings=Settings(preview=preview))
+    assert solution.solved and solution.rollouts <= rollouts
+    assert solution.cost <= 1.02 * optimum
 
 
-@pytest.mark.parametrize("name", ["unicycle", "pendulum", "crossing", "respond", "stlpy-either-or"])
-def test_indirect_inputs_moving_predicates_and_choices_are_solved(name):
-    solution = learn(example(name))
-    assert solution.solved
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [
+        ("unicycle", 1.05 * 5.65027),
+        ("pendulum", np.inf),
+        ("crossing", 1.05 * 3.54437),
+        ("respond", 1.05 * 1.0683),
+        ("stlpy-either-or", 1.05 * 1.10532),
+    ],
+)
+def test_indirect_inputs_moving_predicates_and_choices_are_solved(name, most):
+    solution = learn(example(name), rollouts=1250 if name == "pendulum" else 450)
+    assert solution.solved and solution.cost < most
     assert judge.replay(solution.problem, solution.inputs).solved
 
 
@@ -70,8 +81,8 @@ def test_a_plan_does_not_cut_a_corner_between_coarse_samples():
 
 
 def test_the_same_seed_gives_the_same_result(paper_b):
-    assert np.array_equal(learn(paper_b.problem).inputs, paper_b.inputs)
-    assert not np.array_equal(learn(paper_b.problem, seed=1).inputs, paper_b.inputs)
+    first, same, other = (learn(paper_b.problem, rollouts=100, seed=s).inputs for s in (0, 0, 1))
+    assert np.array_equal(first, same) and not np.array_equal(first, other)
 
 
 @pytest.mark.parametrize("budget", [1, 2, 25, 130])
@@ -81,7 +92,8 @@ def test_every_simulated_trajectory_is_counted(budget, monkeypatch):
     monkeypatch.setattr(judge, "follow", lambda *a: counted.append(1) or single(*a))
     solution = learn(line("u", "F (x >= 1)"), rollouts=budget)
     assert solution.solved
-    assert sum(counted) == solution.rollouts == solution.history[-1].rollouts <= budget
+    sketching = SKETCH_ROLLOUTS * (budget > 100)
+    assert sum(counted) + sketching == solution.rollouts == solution.history[-1].rollouts <= budget
 
 
 def test_a_new_start_margin_seed_funnel_or_formula_compiles_nothing(paper_b):
@@ -89,13 +101,14 @@ def test_a_new_start_margin_seed_funnel_or_formula_compiles_nothing(paper_b):
     law = Learner(problem, rollouts=1).steering.law
     compiled = rollout.compiled(rollout.Loop(ExplicitStep(problem.system, problem.dt), law), 16)
     before = rollout.compiled.cache_info().misses, compiled._cache_size()
+    wide = Settings(samples=16)
     for change in (
         {"start": {"x": 4, "y": 3}},
         {"min_robustness": 0.1},
         {"funnels": {"goal": {"lower": "min(0.05, t - 5)", "upper": "0.15"}}},
         {"task": "G !pond & (!rock U[2,8] goal)"},
     ):
-        assert learn(problem.replace(**change), seed=3, rollouts=500).solved
+        assert learn(problem.replace(**change), seed=3, rollouts=100, settings=wide).solved
     assert (rollout.compiled.cache_info().misses, compiled._cache_size()) == before
 
 
@@ -136,8 +149,8 @@ def test_written_funnels_are_followed():
 
 def test_adaptation_recovers_from_poor_funnels():
     hasty = line("u", "F (x >= 1)", funnels={"x >= 1": {"lower": "min(0.05, 1.9 * t - 1)"}})
-    fixed = learn(hasty, settings=Settings(candidates=1, adapt_funnels=False))
-    adapted = learn(hasty, settings=Settings(candidates=1))
+    fixed = learn(hasty, settings=Settings(candidates=1, preview=False, adapt_funnels=False))
+    adapted = learn(hasty, settings=Settings(candidates=1, preview=False))
     assert adapted.cost < 1.02 * 1.05**2 / 2 < fixed.cost / 1.2
 
 

@@ -1,13 +1,13 @@
 """Building the law of a guide: none, PPC or a network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 from stlguide.control.law import Law, reference
 from stlguide.control.network import Architecture, Design
 from stlguide.expr.operators import plus, times
-from stlguide.expr.tree import Expr, number, signal, substitute
+from stlguide.expr.tree import Expr, apply, number, signal, substitute
 from stlguide.guided.guides import features, ppc
 from stlguide.guided.guides.lookahead import Lookahead
 from stlguide.guided.guides.pursuit import pursue
@@ -35,12 +35,20 @@ def lookahead_for(system: System, dt: float, margins: tuple[Expr, ...]) -> Looka
 
 @lru_cache(maxsize=32)
 def build_law(
-    system: System, dt: float, margins: tuple[Expr, ...], guide: str | Blueprint, additive: bool
+    system: System,
+    dt: float,
+    margins: tuple[Expr, ...],
+    guide: str | Blueprint,
+    additive: bool,
+    previewed: bool = False,
 ) -> Law:
     """The law for the guide "none", "ppc" or a network.
 
     If `additive`, it is the paper's sum of guide and feedforward, where the guide is blind to the
     feedforward. Otherwise PPC has the last word, over the feedforward and any network alike.
+
+    If `previewed`, a rollout whose reference "planned" is 1 tracks a plan instead. PPC corrects
+    that only where its prediction is exact, as it would otherwise fight a plan that knows better.
     """
     feedforward = [reference("feedforward", j) for j in range(len(system.inputs))]
     if guide == "none":
@@ -57,10 +65,28 @@ def build_law(
         proposed = dict(zip(system.inputs, inputs, strict=True))
         return substitute(ppc.correct(lookahead, margins), proposed)
 
-    if not additive:
-        return replace(law, commands=corrected([*map(plus, base, feedforward)]))
-    steering = base if law.architecture else ppc.saturated(system, corrected(base))
-    return replace(law, commands=tuple(map(plus, steering, feedforward)))
+    def unless_planned(inputs: Iterable[Expr]) -> tuple[Expr, ...]:
+        if not previewed:
+            return tuple(inputs)
+        pairs = zip(map(plus, _feedback(system), feedforward), inputs, strict=True)
+        return tuple(apply("where", reference("planned", 0) - 0.5, *pair) for pair in pairs)
+
+    if additive:
+        steering = base if law.architecture else ppc.saturated(system, corrected(base))
+        return replace(law, commands=unless_planned(map(plus, steering, feedforward)))
+    proposed = [*map(plus, base, feedforward)]
+    if lookahead.direct:
+        return replace(law, commands=corrected(unless_planned(proposed)))
+    return replace(law, commands=unless_planned(corrected(proposed)))
+
+
+def _feedback(system: System) -> list[Expr]:
+    """The reference "gain", row by row, times the way from the state to the reference "plan"."""
+    errors = [reference("plan", i) - signal(name) for i, name in enumerate(system.states)]
+    return [
+        reduce(plus, (reference("gain", j * len(errors) + i) * e for i, e in enumerate(errors)))
+        for j in range(len(system.inputs))
+    ]
 
 
 def _with_network(

@@ -1,6 +1,6 @@
 """The tables of references that a guide is given, made from funnels and routes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -15,6 +15,17 @@ def route_references(route: np.ndarray, routes: int) -> References:
     """The `route` of each rollout, one-hot, and its gear: the last of several is in reverse."""
     one_hot = (np.arange(routes)[:, None] == route).astype(np.float32)
     return {"route": one_hot[None], "gear": 1 - 2 * one_hot[None, -1:] * (routes > 1)}
+
+
+def plan_references(
+    plans: Sequence[tuple[np.ndarray, np.ndarray] | None], steps: int, m: int, n: int
+) -> References:
+    """Whether each rollout is `planned`, and if so the states of its `plan` and their `gain`."""
+    states, gains = (np.zeros((steps, rows, len(plans)), np.float32) for rows in (n, m * n))
+    for lane, plan in enumerate(plans):
+        if plan:
+            states[..., lane], gains[..., lane] = plan[0], plan[1].reshape(steps, -1)
+    return {"planned": np.array([[[*map(bool, plans)]]]), "plan": states, "gain": gains}
 
 
 def funnel_references(

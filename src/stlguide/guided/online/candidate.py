@@ -1,6 +1,7 @@
 """A candidate: one schedule and one route, with a search over its funnels and feedforward."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,8 @@ class Candidate:
     inputs: np.ndarray | None = None  # (steps, m): a feedforward that the search adds to
     path: np.ndarray | None = None  # (n, samples): a sketch to pursue
     route: int = 0  # of a network
+    # The states (steps, n) that `inputs` are planned to give, and gains (steps, m, n) to hold them.
+    plan: tuple[np.ndarray, np.ndarray] | None = None
 
     def realise(
         self, parameters: np.ndarray, least_lift: float, width: float
@@ -76,7 +79,13 @@ class Sample:
     robustness: float
     broken: float  # how far limits on states, and conditions between samples, are broken
     margins: np.ndarray  # (predicates, samples)
+    states: np.ndarray  # (samples, n)
     inputs: np.ndarray  # (steps, m)
+
+    @cached_property
+    def trajectory(self) -> np.ndarray:
+        """(samples, n + m): the states and inputs, with the last input repeated."""
+        return np.hstack([self.states, np.vstack([self.inputs, self.inputs[-1]])])
 
 
 # A candidate, and rows of parameters to try it with.

@@ -23,6 +23,8 @@ _AHEAD = 0.06  # of the horizon
 # A network plans its own pace, so its ramps only have to catch it if it falls far behind.
 _NETWORK_DEPTH = 2.5
 _SKETCH_DEPTH = 1.2  # a pursuer cuts the corners of a sketch
+_PLAN_DEPTH = 1.5
+_MORE_ROOM = 0.005  # in typical margins
 _TIGHT_LIFT, _ROOMY_LIFT, _PROBED_LIFT = 1e-4, 3e-3, 0.03  # in typical margins
 
 
@@ -52,17 +54,30 @@ class Initialisation:
                 groups += [self._group(Candidate(outline), delay=delay) for delay in delays]
             if not self._steering.lookahead.direct:
                 groups += [self._group(Candidate(outline), ahead=ahead) for ahead in (0.5, 2)]
+        if "planned" in self._steering.law.tables and not self._steering.lookahead.direct:
+            system, steps = self._problem.system, self._problem.steps
+            rest = np.tile(np.r_[self._problem.start, system.saturation.resting], (steps + 1, 1))
+            groups += [
+                self.planned(rest, np.zeros((steps, len(system.inputs), len(system.states))))
+            ]
         return groups
 
-    def sketched(self, random: np.random.Generator) -> list[Group]:
-        """Candidates along other orders and routes, which are found without the dynamics."""
+    def sketched(self, random: np.random.Generator, beaten: Sample | None = None) -> list[Group]:
+        """Candidates along other orders and routes, which are found without the dynamics.
+
+        With no cost, they leave more room than the rollout that is to be `beaten`.
+        """
         from stlguide.planning.grid import Grid
         from stlguide.planning.scene import Scene
         from stlguide.planning.sketch import Sketcher
 
         problem, groups = self._problem, []
         steps = -(-problem.steps // -(-problem.steps // _SKETCH_STEPS))
-        grid = Grid(Scene(problem, int(random.integers(2**62))), steps, problem.horizon / steps)
+        roomy = problem
+        if beaten and not problem.cost and problem.min_robustness < beaten.robustness < np.inf:
+            room = beaten.robustness + _MORE_ROOM * self._objective.length
+            roomy = problem.replace(min_robustness=room)
+        grid = Grid(Scene(roomy, int(random.integers(2**62))), steps, problem.horizon / steps)
         for sketch in Sketcher(grid)(random, Budget(), persistence=3).trajectories[:_SKETCHES]:
             signals = np.array([np.interp(problem.times, grid.times, row) for row in sketch.T])
             outline = self._outline(self._objective.table.tape.stacked(*signals, problem.times))
@@ -72,6 +87,16 @@ class Initialisation:
                 aheads = aheads[:1] if problem.system.simulator else aheads
                 groups += [self._group(candidate, _SKETCH_DEPTH, 0, ahead) for ahead in aheads]
         return groups
+
+    def planned(self, trajectory: np.ndarray, gains: np.ndarray) -> Group:
+        """A candidate that tracks a plan, (samples, n + m), within funnels that follow it."""
+        n = len(self._problem.start)
+        margins = self._objective.table.tape.stacked(*trajectory.T, self._problem.times)
+        plan = trajectory[:-1, :n], gains
+        candidate = Candidate(self._outline(margins), inputs=trajectory[:-1, n:], plan=plan)
+        _, rows = self._group(candidate, _PLAN_DEPTH, straightness=0, ahead=0)
+        rows[0, [at.LIFT_TO_REACH, at.LIFT_TO_KEEP]] = np.log(self._objective.least_lift)
+        return candidate, rows
 
     def deviation(self, typical: Sample | None) -> np.ndarray:
         """Of each parameter. Noise on the inputs is sized to those of a `typical` rollout."""

@@ -7,12 +7,16 @@ First every candidate is tried once, and if none is solved, so are sketches of o
 routes. Wide noise about the best then scouts further. The best few that differ race each other,
 and the budget moves to the winner. Once that stops improving, all begins again.
 
+Beside PI2's samples, each racer runs the plans of the preview guide, which are made on a model that
+is fitted to its rollouts. PI2 goes on from a plan that does better than its samples.
+
 On a simulator the guide has to probe, which takes hundreds of rollouts for one. It then runs a few
 times in place of the scouting, and the race starts from the best inputs that it has found.
 """
 
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -28,18 +32,23 @@ from stlguide.guided.online.candidate import Candidate, Group, Sample
 from stlguide.guided.online.initialisation import SKETCH_ROLLOUTS, Initialisation
 from stlguide.guided.online.leading import Leader
 from stlguide.guided.online.objective import Objective
+from stlguide.guided.online.previewing import MOST_SIGNALS, Previewer, starts
 from stlguide.guided.online.settings import Settings
 from stlguide.guided.online.steering import Batch, GuideChoice, Lanes, Steering
+from stlguide.guided.preview.demands import Demands
 from stlguide.planning.routes_kernel import distinct
 from stlguide.problem.problem import Problem
 
 _SCOUTING, _RACE = 0.05, 0.25  # shares of the budget
 _MOST_SCOUTS, _PATIENCE = 8, 80  # batches
+# With the preview guide, in batches: before any racer drops out, and patience once plans are final.
+_HEATS, _POLISH = 3, 4
+_ROLLOUTS_A_RESTART = 1000  # of the budget: each allows one more race that finds nothing better
 _FINALISTS = 8
 _UNGUIDED = 0.15  # how much less noise a race on a simulator takes, since nothing corrects it
 _FEW = 4  # a candidate with more lanes than this gives one to its mean
-# In typical margins: runs this far apart took different ways, and a miss this small is a near one.
-_DISTINCT, _NEAR_MISS = 0.25, 0.03
+# In typical margins: runs this far apart took different ways, or the same; and a near miss.
+_DISTINCT, _SAME, _NEAR_MISS = 0.25, 0.02, 0.03
 
 _Plan = Generator[list[Group], list[Sample], None]
 
@@ -49,6 +58,7 @@ class _Racer:
     candidate: Candidate
     search: pi2.Search
     best: Sample
+    previewer: Previewer | None = None
     adapted_to: Sample | None = None
 
 
@@ -78,8 +88,12 @@ class Learner:
         if guide == "none" or problem.system.simulator:  # no rollout would follow the funnels
             self.settings = replace(self.settings, search_funnels=False, adapt_funnels=False)
         self.table = PredicateTable(problem)
-        self.steering = Steering(self.table, guide, self.settings.additive)
+        system = problem.system
+        previewed = self.settings.preview and guide != "none" and not system.simulator
+        previewed &= len(system.states + system.inputs) <= MOST_SIGNALS
+        self.steering = Steering(self.table, guide, self.settings.additive, previewed)
         self.objective = Objective(self.table, self.settings.penalty)
+        self._demands = Demands(problem, self.objective.length) if previewed else None
         self.rollouts, self.spent = rollouts, 0
         self.size = min(self.settings.samples or batch_size(rollouts), rollouts)
         self._random = np.random.default_rng(seed)
@@ -96,16 +110,17 @@ class Learner:
     def __iter__(self) -> Iterator[Batch]:
         plan = self._plan()
         self._groups = next(plan)
-        while self.spent + self.size <= self.rollouts:
-            self._trials = []
-            yield self._batch(self._groups)
-            self._groups = plan.send(self._trials)
+        with suppress(StopIteration):
+            while self.spent + self.size <= self.rollouts:
+                self._trials = []
+                yield self._batch(self._groups)
+                self._groups = plan.send(self._trials)
 
     def tell(self, states: np.ndarray, inputs: np.ndarray) -> list[Sample]:
         """What the last batch did: (batch, N+1, n) and (batch, N, m). NaN marks a failure."""
         lanes = [(candidate, row) for candidate, rows in self._groups for row in rows]
         judged = self.objective.judged
-        scores = zip(*self.objective.score(states, inputs), inputs, strict=True)
+        scores = zip(*self.objective.score(states, inputs), states, inputs, strict=True)
         self._trials = [Sample(*lane, *score) for lane, score in zip(lanes, scores, strict=True)]
         self.spent += len(lanes)
         if self.problem.system.simulator:  # the way between samples had to be simulated again
@@ -140,6 +155,7 @@ class Learner:
         lanes = Lanes(
             feedforward=inputs,
             paths=[path for _, paths in realised for path in paths],
+            plans=[candidate.plan for candidate in candidates],
             ahead=np.exp(parameters[at.AHEAD]),
             route=np.array([candidate.route for candidate in candidates]),
             clearance=least + np.exp(parameters[at.LIFT_TO_KEEP]),
@@ -147,11 +163,16 @@ class Learner:
         return Batch(self.steering, funnels, self.steering.references(funnels, lanes))
 
     def _plan(self) -> _Plan:
-        """Races, one after another for as long as the budget lasts."""
-        while True:
-            yield from self._race((yield from self._open()))
+        """Races, one after another until the budget ends or they keep failing to beat a plan."""
+        objective, vain = self.objective, 0
+        yield from self._race((yield from self._open(again=False)))
+        while vain < max(self.rollouts // _ROLLOUTS_A_RESTART, 1):
+            best = self._finalists[0]
+            yield from self._race((yield from self._open(again=True)))
+            final = best.candidate.plan and not objective.shortfall(best)
+            vain = vain + 1 if final and not objective.improves(self._finalists[0], best) else 0
 
-    def _open(self) -> Generator[list[Group], list[Sample], list[_Racer]]:
+    def _open(self, again: bool) -> Generator[list[Group], list[Sample], list[_Racer]]:
         initialisation, several = self._initialisation, self.settings.candidates > 1
         tried = [*(yield self._filled(self._first))]
         leading = self._leader and self._leader.lead(self._first[-1], several, self._random)
@@ -161,49 +182,80 @@ class Learner:
             deviation = initialisation.deviation(best) * _UNGUIDED
             return [_Racer(best.candidate, pi2.Search(best.parameters, deviation), best)]
         stuck = all(map(self.objective.shortfall, tried))
+        # The preview guide makes much of a sketch. A network's own routes have the first turn.
+        wanted = stuck or (self._demands and (again or self.steering.name == "ppc"))
         affordable = self.spent + SKETCH_ROLLOUTS + 2 * self.size <= self.rollouts
-        if several and stuck and affordable and self.steering.name != "none" and not self._leader:
+        if several and wanted and affordable and self.steering.name != "none" and not self._leader:
             self.spent += SKETCH_ROLLOUTS
-            sketched = initialisation.sketched(self._random)
+            sketched = initialisation.sketched(self._random, self._finalists[0])
             for first in range(0, len(sketched), self.size):
                 tried += yield self._filled(sketched[first:])
         self.objective.calibrate(tried)
 
-        tried = tried if several else tried[:1]
-        deviation = initialisation.deviation(min(tried, key=self._value))
-        for _ in range(several * min(round(_SCOUTING * self.rollouts / self.size), _MOST_SCOUTS)):
+        entrants = tried if several else tried[:1]
+        deviation = initialisation.deviation(min(entrants, key=self._value))
+        scouts = min(round(_SCOUTING * self.rollouts / self.size), _MOST_SCOUTS)
+        for _ in range(scouts if several and (again or not self._demands) else 0):
             leaders = self._distinct(tried, self.size // 4)
             tried += yield [
                 (trial.candidate, self._sample(pi2.Search(trial.parameters, 2 * deviation), count))
                 for trial, count in zip(leaders, self._shares(len(leaders)), strict=True)
             ]
-        field = self._distinct(tried, min(self.settings.candidates, self.size // 4))
-        return [_Racer(t.candidate, pi2.Search(t.parameters, deviation), t) for t in field]
+        return self._field(entrants, tried, deviation)
+
+    def _field(
+        self, entrants: list[Sample], tried: list[Sample], deviation: np.ndarray
+    ) -> list[_Racer]:
+        """The racers. With the preview guide each needs half the lanes, so twice as many enter."""
+
+        def racer(trial: Sample, previewer: Previewer | None = None) -> _Racer:
+            search = pi2.Search(trial.parameters, deviation)
+            return _Racer(trial.candidate, search, trial, previewer)
+
+        count = min(self.settings.candidates, self.size // 4)
+        finite = sorted((t for t in entrants if np.isfinite(t.cost)), key=self._value)
+        if not (self._demands and finite):
+            return [racer(trial) for trial in self._distinct(entrants, count)]
+        count = 2 * count if self.settings.candidates > 1 and count else 1
+        tools = self._demands, self._initialisation, self._random
+        field = starts(self._distinct(finite, count), finite, count)
+        return [racer(start[0], Previewer(*tools, start, tried)) for start in field]
 
     def _race(self, racers: list[_Racer]) -> _Plan:
         """Until the winner has all but stopped improving."""
-        entered, begun, milestone = len(racers), self.spent, racers[0].best
+        entered, milestone = len(racers), racers[0].best
+        begun = self.spent + _HEATS * self.size * bool(self._demands)
         length = min(_RACE * self.rollouts, _PATIENCE * self.size)
         for round_ in itertools.count(1):
-            elapsed = (self.spent - begun) / length
+            elapsed = max(self.spent - begun, 0) / length
             racers.sort(key=lambda racer: self._value(racer.best))
+            if self._demands and elapsed:  # plans that have run together need only one racer
+                leaders = self._distinct([racer.best for racer in racers], entered, _SAME)
+                racers = [racer for racer in racers if racer.best in leaders]
             del racers[max(1, int(np.ceil(entered ** (1 - elapsed) - 1e-9))) :]
-            if round_ % _PATIENCE == 0:
+            planned_out = all(racer.previewer and racer.previewer.finished for racer in racers)
+            if round_ % (_POLISH if planned_out and racers[0].candidate.plan else _PATIENCE) == 0:
                 if not self.objective.improves(racers[0].best, milestone):
                     return
                 milestone = racers[0].best
             adapting = self.settings.adapt_funnels and round_ % 2 == 0
-            groups, counts = [], self._shares(len(racers))
-            for racer, count in zip(racers, counts, strict=True):
-                adapted = self._adapted(racer) if adapting and count > 2 else []
-                rows = self._sample(racer.search, count - len(adapted))
-                if count > _FEW:
-                    rows[0] = racer.search.mean
-                groups += [(racer.candidate, rows), *adapted]
-            trials = yield groups
-            for racer, count in zip(racers, counts, strict=True):
+            shares = list(zip(racers, self._shares(len(racers)), strict=True))
+            trials = yield [group for share in shares for group in self._lanes(*share, adapting)]
+            for racer, count in shares:
                 self._improve(racer, trials[:count])
                 trials = trials[count:]
+
+    def _lanes(self, racer: _Racer, count: int, adapting: bool) -> list[Group]:
+        """What a racer does with `count` lanes: a plan, PI2's samples and adapted funnels."""
+        groups = []
+        if racer.previewer:
+            groups = racer.previewer.lanes(racer.best, count, count / self.size)
+            count -= sum(len(rows) for _, rows in groups)
+        adapted = self._adapted(racer) if adapting and count > 2 else []
+        rows = self._sample(racer.search, count - len(adapted))
+        if count > _FEW:
+            rows[0] = racer.search.mean
+        return [*groups, (racer.candidate, rows), *adapted] if count else groups
 
     def _adapted(self, racer: _Racer) -> list[Group]:
         """The best rollout again, with funnels derived from what it did. It is on trial."""
@@ -217,10 +269,12 @@ class Learner:
         return [(candidate, parameters[None])]
 
     def _improve(self, racer: _Racer, trials: list[Sample]) -> None:
-        own = [trial for trial in trials if trial.candidate is racer.candidate]
-        samples = np.array([trial.parameters for trial in own])
-        values = np.array([self._value(trial) for trial in own])
-        racer.search = pi2.update(racer.search, samples, values, self.settings.rule)
+        if racer.previewer:
+            racer.previewer.tell(trials)
+        if own := [trial for trial in trials if trial.candidate is racer.candidate]:
+            samples = np.array([trial.parameters for trial in own])
+            values = np.array([self._value(trial) for trial in own])
+            racer.search = pi2.update(racer.search, samples, values, self.settings.rule)
         racer.best = best = min([racer.best, *trials], key=self._value)
         if best.candidate is not racer.candidate:
             racer.candidate = best.candidate
@@ -248,11 +302,11 @@ class Learner:
     def _value(self, trial: Sample) -> float:
         return self.objective.value(trial, self.spent / self.rollouts)
 
-    def _distinct(self, trials: list[Sample], count: int) -> list[Sample]:
+    def _distinct(self, trials: list[Sample], count: int, apart: float = _DISTINCT) -> list[Sample]:
         """The best trial, then the best that went another way, and so on."""
         best, *others = sorted(trials, key=self._value)
         trials = [best, *(trial for trial in others if np.isfinite(trial.cost))]
         stride = -(-self.problem.steps // 24)
         paths = np.nan_to_num([trial.margins[:, ::stride] for trial in trials])
-        chosen = distinct(paths, _DISTINCT * self.objective.length)
+        chosen = distinct(paths, apart * self.objective.length)
         return [trials[place] for place in islice(chosen, max(count, 1))]

@@ -23,6 +23,7 @@ class Settings:
     candidates: int = 4  # schedules and routes that race each other
     search_funnels: bool = True
     adapt_funnels: bool = True
+    preview: bool = True  # plan along the funnels on a model that is fitted to the rollouts
 
     def __post_init__(self) -> None:
         as_choice("noise", self.noise, NOISES)

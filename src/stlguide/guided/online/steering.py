@@ -14,7 +14,7 @@ from stlguide.guided.funnels.curves import Funnels
 from stlguide.guided.funnels.table import PredicateTable
 from stlguide.guided.guides.guide import Guide, load_guide
 from stlguide.guided.guides.law import build_law, lookahead_for
-from stlguide.guided.guides.references import funnel_references, route_references
+from stlguide.guided.guides.references import funnel_references, plan_references, route_references
 from stlguide.runtime.entries import check_type
 from stlguide.runtime.errors import InputError, unknown
 
@@ -28,13 +28,16 @@ class Lanes:
 
     feedforward: np.ndarray  # (steps, m, batch)
     paths: list[Any]  # to pursue: (n, samples), or None
+    plans: list[Any]  # to track: states and gains, or None
     ahead: np.ndarray  # (batch,): steps to look ahead
     route: np.ndarray  # (batch,): of a network
     clearance: np.ndarray  # (batch,): to keep from the limits on states
 
 
 class Steering:
-    def __init__(self, table: PredicateTable, guide: GuideChoice, additive: bool) -> None:
+    def __init__(
+        self, table: PredicateTable, guide: GuideChoice, additive: bool, previewed: bool
+    ) -> None:
         check_type("guide", guide, str | PathLike | Guide, "a name, a Guide or its file")
         self.problem = problem = table.problem
         self.weights: dict[str, np.ndarray] = {}
@@ -48,7 +51,9 @@ class Steering:
         if not (isinstance(guide, Guide) and guide.blueprint):
             self.name = "network" if self.model else str(guide)
             closed_form = "none" if problem.system.simulator else self.name  # or see `Prober`
-            self.law = build_law(problem.system, problem.dt, margins, closed_form, additive)
+            self.law = build_law(
+                problem.system, problem.dt, margins, closed_form, additive, previewed
+            )
         else:
             if guide.purpose.margins:
                 self._rows, margins = guide.purpose.rows(table), guide.purpose.margins
@@ -57,7 +62,9 @@ class Steering:
                 {**guide.weights},
                 guide.blueprint.routes,
             )
-            self.law = build_law(problem.system, problem.dt, margins, guide.blueprint, additive)
+            self.law = build_law(
+                problem.system, problem.dt, margins, guide.blueprint, additive, previewed
+            )
             shapes = {name: values.shape for name, values in self.weights.items()}
             if self.law.architecture and shapes != self.law.architecture.shapes(
                 len(self.law.features)
@@ -85,6 +92,9 @@ class Steering:
             "clearance": lanes.clearance[None, None],
             "pursuit": np.array([[pursued, share]]),
         }
+        if "planned" in wanted:
+            steps, m, _ = lanes.feedforward.shape
+            own |= plan_references(lanes.plans, steps, m, len(problem.start))
         spread = funnels.spread_over(self._rows, self._count)
         references = funnel_references(spread, wanted, ahead, lookahead.fewest, problem.dt, path)
         return references | {name: own[name].astype(np.float32) for name in own if name in wanted}

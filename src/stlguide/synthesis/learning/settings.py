@@ -16,6 +16,7 @@ NAMED = {
         candidates=1,
         search_funnels=False,
         adapt_funnels=False,
+        preview=False,
     ),
 }
 
