@@ -168,6 +168,7 @@ def test_only_a_regular_log_has_holes():
     jittery = np.arange(50_000) + rng.uniform(0, 0.4, 50_000)
     assert longest_step(jittery) == pytest.approx(5, rel=0.02)
     assert longest_step(np.repeat(np.arange(9000.0), 4)) == 5
+    assert longest_step(np.repeat(np.arange(20.0), 9000)) == 5
     assert longest_step(np.array([0, 1, 2, 3, 600, 601.0])) == 5
     assert longest_step(np.cumsum([1, 1, 1, 37.0] * 50 + [6e4])) == 320
     arrivals = rng.exponential(size=50_000)

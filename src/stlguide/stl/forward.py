@@ -61,6 +61,7 @@ class _Grid:
             rest, then = _joined(choice, parts[:place] + parts[place + 1 :]), part.children[-1]
             exact = part.window == Window() and not isinstance(part, tree.Since)
             awaited = not isinstance(part, tree.Historically)
+            said: Formula
             if awaited != always:
                 said, exact = (
                     type(node)(choice((then, type(node)(rest)))),

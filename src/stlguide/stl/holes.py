@@ -19,32 +19,38 @@ _STEADY = 1.5  # a step within this factor of the median keeps the pace
 _REGULAR = 0.75  # the share of steps that keep it, in a regular log
 _BURST = 32  # steps, over which bursts even out
 _ENOUGH = 2048  # steps to judge by
+# Where to pick them: by the golden ratio, which no rhythm in a log can follow.
+_SPREAD = np.sort(np.arange(_ENOUGH) * 0.6180339887 % 1)
+_NONE = np.empty(0, np.intp)
+_BLOCK = 1 << 13
 
 
 def longest_step(stamps: np.ndarray) -> float:
     """The longest step that is no hole. It is infinite for a log that has no regular pace."""
-    return _longest(np.diff(stamps))
-
-
-def _longest(steps: np.ndarray) -> float:
-    steps = steps if steps.all() else steps[steps > 0]
-    usual, steady = _pace(steps)
+    usual, steady = _pace(stamps)
     if steady:  # a few steady steps may be chance, so they make a hole only of a vast one
-        return usual * LONGEST if steady >= _SURE or steps.max() > usual * _VAST else math.inf
+        return usual * LONGEST if steady >= _SURE or _widest(stamps) > usual * _VAST else math.inf
     # Stamps taken on receipt come in bursts, and keep a pace only over many steps.
-    usual, steady = _pace(steps[: len(steps) // _BURST * _BURST].reshape(-1, _BURST).sum(1))
-    return usual if steady else math.inf
+    burst, steady = _pace(stamps[::_BURST])
+    return max(burst, usual * LONGEST) if steady else math.inf
 
 
-def _pace(steps: np.ndarray) -> tuple[float, int]:
-    """The median step, and how many are near it; 0 unless most are."""
-    if len(steps) < _FEWEST:
+def _pace(stamps: np.ndarray) -> tuple[float, int]:
+    """The median step that is not 0, and how many are near it; 0 unless most are."""
+    places = (_SPREAD * (len(stamps) - 1)).astype(np.intp) if len(stamps) > _ENOUGH else _NONE
+    if np.count_nonzero(steps := stamps[places + 1] - stamps[places]) < _ENOUGH // 8:
+        steps = np.diff(stamps)
+    if len(steps := steps[steps > 0]) < _FEWEST:
         return math.inf, 0
-    if len(steps) > _ENOUGH:  # picked by the golden ratio, which no rhythm in the log can follow
-        steps = steps[(np.arange(_ENOUGH) * (0.6180339887 * len(steps))).astype(int) % len(steps)]
     usual = float(np.partition(steps, middle := (len(steps) - 1) // 2)[middle])
     steady = int(np.count_nonzero((steps >= usual / _STEADY) & (steps <= usual * _STEADY)))
     return usual, steady * (steady >= max(_FEWEST, _REGULAR * len(steps)))
+
+
+def _widest(stamps: np.ndarray) -> float:
+    """The longest step, a block at a time, which is faster than storing all."""
+    blocks = (stamps[start : start + _BLOCK + 1] for start in range(0, len(stamps) - 1, _BLOCK))
+    return max((float((block[1:] - block[:-1]).max()) for block in blocks), default=0.0)
 
 
 def is_hole(step: Any, longest: float) -> Any:
@@ -66,11 +72,11 @@ def with_holes(
     """
     if timeline.dt is not None and longest is None:
         return timeline, None
-    steps = np.diff(times := timeline.times)
-    longest = _longest(steps) if longest is None else longest
-    if not is_hole(steps.max(initial=0), longest):
+    times = timeline.times
+    longest = longest_step(times) if longest is None else longest
+    if longest == math.inf or not is_hole(_widest(times), longest):
         return timeline, None
-    (before,) = np.nonzero(is_hole(steps, longest))
+    (before,) = np.nonzero(is_hole(np.diff(times), longest))
     places = np.repeat(before + 1, 2)
     blanks = np.column_stack(blanks_between(times[before], times[before + 1], longest)).ravel()
     blank = np.insert(np.zeros(timeline.size, bool), places, True)

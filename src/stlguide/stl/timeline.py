@@ -6,7 +6,7 @@ the stamps are always concrete. An operator takes O(n log w) for windows of w sa
 
 import math
 from collections.abc import Callable
-from copy import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from stlguide.stl import tree
 from stlguide.stl.folds import Array, Join, Pair, gather, namespace, slide
 from stlguide.stl.tree import Window
-from stlguide.stl.windows_kernel import extremes, last_within
+from stlguide.stl.windows_kernel import extremes, last_within, untils
 
 Span = tuple[np.ndarray, np.ndarray]
 
@@ -76,7 +76,8 @@ class Timeline:
 
     def part(self, start: int, stop: int) -> "Timeline":
         """The samples from `start` up to `stop`, with the same grid and tolerance."""
-        part = copy(self)
+        part = object.__new__(Timeline)  # several times faster than `copy`
+        vars(part).update(vars(self))
         part.times, part._spans, part._steps = self.times[start:stop], {}, {}
         part.size = len(part.times)
         part.blank = None if self.blank is None else self.blank[start:stop]
@@ -222,7 +223,14 @@ class Timeline:
 
         both = Pair(left, least(left, right) if inclusive else right)
         neutral = Pair(math.inf, -math.inf)
-        met = self.fold(both, meet, neutral, window, unseen, count, overlap=not soft).second
+        if not soft and self._suits_kernel(both.second, window) and _is_plain(left):
+            met = self._by_kernel(untils, both.first, both.second, window=window, count=count)
+            if (unknown := self.unknown(window, count)) is not None:
+                # What is not seen follows all of the window that is; in an empty one, that is none.
+                held = self._by_kernel(extremes, left, window=window, count=count)
+                met = np.where(unknown, most(met, least(held, unseen)), met)
+        else:
+            met = self.fold(both, meet, neutral, window, unseen, count, overlap=not soft).second
         offsets = self._in_steps(window).offsets
         if (offsets[0] if offsets else window.low) == 0:
             return met
@@ -268,16 +276,21 @@ class Timeline:
             if count == self.size:
                 return ahead
             return pick(ahead, pick.reduce(values[..., count:], axis=-1, keepdims=True))
-        compiled = xp is np and values.dtype == float and not self._in_steps(window).sliding
-        if not compiled or np.isnan(values.min(initial=0)):
+        if not self._suits_kernel(values, window):
             return self.fold(values, pick, neutral, window, unseen, count)
-        first, last = (np.ascontiguousarray(side, np.intp) for side in self.span(window, count))
-        rows = values.reshape(-1, values.shape[-1])
-        seen = extremes(rows, first, last, math.copysign(1, neutral))
-        seen = seen.reshape(*values.shape[:-1], count)
-        if (unknown := self.unknown(window, count)) is None:
-            return seen
-        return np.where(unknown, pick(seen, unseen), seen)
+        kernel = partial(extremes, sign=math.copysign(1, neutral))
+        seen = self._by_kernel(kernel, values, window=window, count=count)
+        unknown = self.unknown(window, count)
+        return seen if unknown is None else np.where(unknown, pick(seen, unseen), seen)
+
+    def _suits_kernel(self, values: Array, window: Window) -> bool:
+        """On a grid, slices are faster still. JAX, NaN and other precisions go by `fold`."""
+        return not self._in_steps(window).sliding and _is_plain(values)
+
+    def _by_kernel(self, kernel: Callable, *arrays: Array, window: Window, count: int) -> Array:
+        span = (side.astype(np.intp, copy=False) for side in self.span(window, count))
+        *batch, size = arrays[0].shape
+        return kernel(*(each.reshape(-1, size) for each in arrays), *span).reshape(*batch, count)
 
     def _overhangs(self, window: Window) -> bool:
         """Whether what lies past the end counts, where `window` runs there."""
@@ -313,6 +326,11 @@ class Timeline:
         else:
             first, last = step_range(window, self.dt)
         return min(first, self.size), int(min(last, self.size))
+
+
+def _is_plain(values: Array) -> bool:
+    usual = type(values) is np.ndarray and values.dtype == float
+    return usual and not math.isnan(values.min(initial=0))
 
 
 def as_timeline(times: Any) -> Timeline:

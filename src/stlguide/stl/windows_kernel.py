@@ -50,7 +50,7 @@ def extremes(
     rows: cython.const[cython.double][:, :],
     first: cython.const[cython.Py_ssize_t][::1],
     last: cython.const[cython.Py_ssize_t][::1],
-    sign: cython.double,
+    sign: cython.double = 1,
 ) -> np.ndarray:
     """The least of each window in each row, or with a `sign` of -1 the largest. Rows hold no NaN.
 
@@ -88,5 +88,49 @@ def extremes(
                 table[k] = least
             for k in range(start, stop):
                 result[row, k] = sign * min(table[first[k]], table[min(last[k], end)])
+            start = stop
+    return found
+
+
+def untils(
+    left: cython.const[cython.double][:, :],
+    right: cython.const[cython.double][:, :],
+    first: cython.const[cython.Py_ssize_t][::1],
+    last: cython.const[cython.Py_ssize_t][::1],
+) -> np.ndarray:
+    """The same for the best of `right` in each window, with `left` before it in that window."""
+    count: cython.Py_ssize_t = len(first)
+    end: cython.Py_ssize_t = left.shape[1] - 1
+    found = np.empty((len(left), count))
+    result: cython.double[:, ::1] = found
+    held: cython.double[::1] = np.empty(end + 1)
+    table: cython.double[::1] = np.empty(end + 1)
+    start: cython.Py_ssize_t
+    stop: cython.Py_ssize_t
+    pivot: cython.Py_ssize_t
+    k: cython.Py_ssize_t
+    least: cython.double
+    met: cython.double
+    for row in range(left.shape[0]):
+        start = 0
+        while start < count:
+            pivot, stop = min(last[start], end), start + 1
+            if first[start] > pivot:
+                result[row, start] = -INFINITY
+                start = stop
+                continue
+            while stop < count and first[stop] <= pivot:
+                stop += 1
+            least, met = INFINITY, -INFINITY
+            for k in range(pivot, first[start] - 1, -1):
+                least, met = min(left[row, k], least), max(right[row, k], min(left[row, k], met))
+                held[k], table[k] = least, met
+            least, met = INFINITY, -INFINITY
+            for k in range(pivot, min(last[stop - 1], end) + 1):
+                least, met = min(left[row, k], least), max(min(right[row, k], least), met)
+                table[k] = met
+            for k in range(start, stop):
+                met = min(held[first[k]], table[min(last[k], end)])
+                result[row, k] = max(table[first[k]], met)
             start = stop
     return found
