@@ -8,6 +8,7 @@ import logging
 import math
 import random
 import sys
+from functools import partial
 
 import jax
 import numpy as np
@@ -45,6 +46,42 @@ def random_formula(rng, depth, *, inclusive):
     return {"G": tree.Always, "F": tree.Eventually}[kind](operands[0], window)
 
 
+def random_past(rng, depth):
+    """`prev` and the edges differ from rtamt's at the first sample, so no window lies over them."""
+
+    def below():
+        return random_past(rng, depth - 1)
+
+    kind = rng.choice("p!&|>OOHHSS") if depth else "p"
+    if kind in "OHS":
+        low = rng.randint(0, 3)
+        window = f"[{low}:{low + rng.randint(0, 8)}]" * (rng.random() < 0.7)
+        word = {"O": "once", "H": "historically", "S": f"({below()}) since"}[kind]
+        return f"{word}{window} ({below()})"
+    if kind == "p":
+        return f"{rng.choice('xy')} {rng.choice(['>=', '<='])} {rng.uniform(0, 1):.2f}"
+    if kind == "!":
+        return f"not ({below()})"
+    return f"({below()}) {'->' if kind == '>' else kind} ({below()})"
+
+
+def past_differences(rng):
+    """A formula, and how far from rtamt `check` is at each sample, and a `Monitor` at the last."""
+    step = rng.choice(["", "", "", "prev", "s_prev", "rise", "fall"])
+    text = f"{step}({random_past(rng, 3)})"
+    signals = {key: np.array([rng.gauss(0.5, 1) for _ in range(SAMPLES)]) for key in "xy"}
+    theirs = np.array([value for _, value in evaluated_by_rtamt(text, signals)])
+    own = text.replace("since", "since_exclusive")
+    ours = next(stlguide.check(f"out = {own}", signals, dt=1).over_time())
+    assert (ours.lower == ours.upper).all()
+    monitor = stlguide.Monitor(f"F[{SAMPLES - 1},{SAMPLES - 1}] ({own})", dt=1)
+    *_, streamed = (
+        monitor.update({"x": x, "y": y}) for x, y in zip(*signals.values(), strict=True)
+    )
+    pairs = [*zip(ours.lower, theirs, strict=True), (streamed.robustness, theirs[-1])]
+    return text, [0 if a == b else abs(a - b) for a, b in pairs[step not in ("", "s_prev") :]]
+
+
 def reaches_no_further(formula):
     temporal = [node for node in tree.subformulas(formula) if isinstance(node, tree.Temporal)]
     return all(node.window == tree.Window() for node in temporal)
@@ -61,13 +98,17 @@ def rtamt_text(node):
 
 
 def by_rtamt(formula, signals):
+    return evaluated_by_rtamt(rtamt_text(formula), signals)[0][1]
+
+
+def evaluated_by_rtamt(text, signals):
     spec = rtamt.StlDiscreteTimeSpecification()
     for name in signals:
         spec.declare_var(name, "float")
-    spec.spec = rtamt_text(formula)
+    spec.spec = text
     spec.parse()
     columns = {name: values.tolist() for name, values in signals.items()}
-    return spec.evaluate({"time": list(range(SAMPLES)), **columns})[0][1]
+    return spec.evaluate({"time": list(range(SAMPLES)), **columns})
 
 
 def stljax_formula(node):
@@ -88,26 +129,38 @@ def by_stljax(formula, signals):
         )
 
 
+def future_differences(rng, peer, inclusive):
+    formula = random_formula(rng, 3, inclusive=inclusive)
+    signals = {key: np.array([rng.gauss(0, 1) for _ in range(SAMPLES)]) for key in "xy"}
+    # Through rtamt's own text, so that the parser is compared too.
+    text = rtamt_text(formula).replace("until", "until" if inclusive else "until_exclusive")
+    ours = stlguide.check(text, signals, dt=1)
+    assert ours.robustness == ours.robustness_upper
+    return text, [abs(ours.robustness - peer(formula, signals))]
+
+
+TRIALS = {
+    "rtamt, future": partial(future_differences, peer=by_rtamt, inclusive=False),
+    "rtamt, past": past_differences,
+    "stljax": partial(future_differences, peer=by_stljax, inclusive=True),
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--formulas", type=int, default=300, help="for each peer")
     count = parser.parse_args().formulas
     logging.disable(logging.WARNING)
     jax.config.update("jax_enable_x64", True)
-    print("| peer | formulas | with until | disagreements | largest difference |")
+    print("| peer | formulas | with until or since | disagreements | largest difference |")
     print("|---" * 5 + "|")
     failed = False
-    for name, peer, inclusive in [("rtamt", by_rtamt, False), ("stljax", by_stljax, True)]:
+    for name, trial in TRIALS.items():
         rng, untils, differences = random.Random(0), 0, []
         for _ in range(count):
-            formula = random_formula(rng, 3, inclusive=inclusive)
-            signals = {key: np.array([rng.gauss(0, 1) for _ in range(SAMPLES)]) for key in "xy"}
-            # Through rtamt's own text, so that the parser is compared too.
-            text = rtamt_text(formula).replace("until", "until" if inclusive else "until_exclusive")
-            ours = stlguide.check(text, signals, dt=1)
-            assert ours.robustness == ours.robustness_upper
-            differences.append(abs(ours.robustness - peer(formula, signals)))
-            untils += "until" in text
+            text, found = trial(rng)
+            differences.append(np.max(found))
+            untils += "until" in text or "since" in text
             if not differences[-1] < 1e-9:
                 print(f"{name} differs by {differences[-1]:g} on {text}", file=sys.stderr)
         wrong = sum(not difference < 1e-9 for difference in differences)

@@ -32,7 +32,7 @@ class Follower:
         self._times = deque[float](maxlen=_RECENT)
         self._opening: list[dict[str, float]] | None = [] if longest is None else None
         self._least, self._most = math.inf, 0.0  # of the steps
-        self._restart(math.inf)
+        self._restart()
 
     def feed(self, sample: dict[str, float], time: float) -> np.ndarray:
         """The lower and the upper bound at the first sample, given this one more."""
@@ -44,8 +44,9 @@ class Follower:
         if self._opening is None:
             longest = self._longest or self._judged(step)
         else:
-            if (longest := self._judged(self._most)) != self._assumed:
-                self._restart(longest)
+            longest = self._judged(self._most)
+            if self._holes_so_far(longest) != self._holes:
+                self._restart()
                 for earlier, then in zip(self._opening, self._times, strict=False):
                     self._advance(earlier, then, longest)
             self._opening.append(sample)
@@ -59,12 +60,19 @@ class Follower:
         longest = longest_step(np.array(self._times))
         return longest if is_hole(step, longest) else math.inf
 
-    def _restart(self, longest: float) -> None:
+    def _holes_so_far(self, longest: float) -> int:
+        """Before the newest step."""
+        if longest == math.inf:
+            return 0
+        return int(is_hole(np.diff(np.array(self._times))[:-1], longest).sum())
+
+    def _restart(self) -> None:
         self._stage, self._recall = stage_for(self._formula), Recall(self._echoes, self._inputs)
-        self._assumed, self._latest, self._final = longest, math.nan, False
+        self._holes, self._latest, self._final = 0, math.nan, False
 
     def _advance(self, sample: dict[str, float], time: float, longest: float) -> None:
         if is_hole(time - self._latest, longest):
+            self._holes += 1
             for moment in blanks_between(self._latest, time, longest):
                 self._take(None, float(moment))
         self._take(sample, time)

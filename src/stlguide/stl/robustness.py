@@ -23,7 +23,7 @@ Bounds = tuple[Array, Array]  # lower and upper; one object twice where nothing 
 _WORDS = "inconclusive", "satisfied", "violated"
 TINY = sys.float_info.min
 # NumPy works on about this many values at a time, which stay in the cache and need no new pages.
-_BLOCK = 1 << 14
+_BLOCK = 1 << 15
 _functions = cache(array_functions)
 
 

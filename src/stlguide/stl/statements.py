@@ -69,7 +69,7 @@ class _Statements(Parser):
         if token.text in self.bound:
             raise self.error(token, f"the name {token.text!r} is defined twice")
         taken = token.text in (*CONSTANT_WORDS, "t") or self.knows(token.text)
-        if taken and token.text not in self.declared:
+        if taken and token.text.partition(".")[0] not in self.declared:
             raise self.error(self.peek(1), f"{token.text} has a meaning already; {NOT_EQUALITY}")
         self.position += 2
         return token

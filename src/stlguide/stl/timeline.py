@@ -168,8 +168,8 @@ class Timeline:
         """How many samples the windows of the first `count` samples read."""
         if offsets := self._in_steps(window).offsets:
             return min(count + offsets[1], self.size)
-        _, last = self.span_at(window, np.array([count - 1]))
-        return max(count, min(int(last[0]) + 1, self.size))
+        latest = self.times[count - 1] + self._rounded(window.high)[1]
+        return max(count, int(self.times.searchsorted(latest, "right")))
 
     def unknown(self, window: Window, count: int) -> np.ndarray | None:
         """For which of the first `count` samples `unseen` matters; None if for none."""
