@@ -83,6 +83,8 @@ def test_stamps_too_coarse_for_the_window():
     with pytest.raises(InputError, match="too coarse"):
         check("F[0,0.5] x", trace)
     assert check("F[0,1] x", trace)
+    with pytest.raises(InputError, match="too coarse"):  # as an epoch is in single precision
+        check("F[0,0.5] x", {**trace, "time": np.float32(1.7e9 + np.arange(50) / 10)})
 
 
 def test_a_hole_is_unknown_unless_the_user_allows_it(tmp_path, capsys):
@@ -187,7 +189,7 @@ def test_an_index_of_pandas_is_the_clock_in_parquet_too(kind, tmp_path):
     column = frame.rename_axis("time").reset_index()
     for number, table in enumerate([frame, column, column.set_index("time", drop=False)]):
         table.to_parquet(path := tmp_path / f"{number}.parquet")
-        for trace in (table, path):
+        for trace in (table, path, pa.table(table)):
             assert check("G[0,7200] (x <= 1 & T < 99)", trace).robustness == -4
 
 

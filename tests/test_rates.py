@@ -113,6 +113,26 @@ def test_a_lost_value_is_not_a_slower_rate(tmp_path):
     assert check("G x <= y", path, max_gap=2)
 
 
+@pytest.mark.parametrize("size", [3, 6, 200])
+def test_a_lost_value_never_passes(size):
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(size)
+    for place in {1, size // 2, size - 1}:
+        stamps = np.arange(size) + rng.uniform(-0.1, 0.1, size)
+        x = np.where(np.arange(size) == place, np.nan, 0)
+        with pytest.raises(InputError, match=f"sample {place}: .* is empty"):
+            check("G x <= 1", pd.DataFrame({"t": stamps, "x": x, "y": 1}))
+
+
+def test_a_row_for_another_signal_explains_an_empty_cell(tmp_path):
+    uneven = [(time, 1) for time in (0, 0.1, 0.5, 0.6, 0.7, 0.8, 0.9)]
+    assert check("G v < d", table(tmp_path / "run.csv", v=uneven, d=[(0, 9), (0.3, 2)]))
+
+
+def test_rows_for_a_slow_signal_among_bursts_of_a_fast_one(tmp_path):
+    bursts = [(round(0.04 * k + 0.001 * j, 3), 1) for k in range(100) for j in range(3)]
+    assert check("G v < d", table(tmp_path / "run.csv", v=bursts, d=steady(0.02, 3.98, 0.04, 9)))
+
+
 def test_files_are_separate_runs_unless_joined(tmp_path, capsys):
     (tmp_path / "gps.csv").write_text(
         "time,speed\n2024-01-01T00:00:00Z,1\n2024-01-01T00:00:01Z,3\n"

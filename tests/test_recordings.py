@@ -173,7 +173,9 @@ def logs(tmp_path_factory):
 FILES = ["ros1.bag", "sqlite/sqlite.db3", "ros2/ros2.mcap", "ros1.mcap", "json.mcap", "px4.ulg"]
 
 
-@pytest.mark.parametrize("name", [*FILES, "sqlite", "ros2", "bare.mcap", "protobuf.mcap"])
+@pytest.mark.parametrize(
+    "name", [*FILES, "sqlite", "ros2/metadata.yaml", "bare.mcap", "protobuf.mcap"]
+)
 def test_every_format_gives_the_same_verdicts(name, logs):
     found = check(TASK, logs / name)
     assert (found.verdict, found.robustness, found.explanation.time) == ("violated", -0.5, 1)
@@ -232,6 +234,7 @@ def test_instances_and_invalid_values_of_px4(logs):
 def test_a_topic_published_once_holds_to_the_end_of_the_bag(tmp_path):
     messages = [(0, "/mode", b'{"data": "AUTO"}'), *((k * 10**8, "/tick", b"{") for k in range(51))]
     write_mcap(path := tmp_path / "run.mcap", "json", {"/mode": 0, "/tick": 0}, messages)
+    assert check("F t >= 5", path)
     assert check("G[1,5] '/mode' == \"AUTO\"", path)
     assert check("G[1,6] '/mode' == \"AUTO\"", path).verdict == "inconclusive"
 

@@ -15,7 +15,7 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Searching freshly imported modules for garbage, while loading and again at exit, takes about
     # as long as solving a small problem.
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     stop_as_on_ctrl_c()
     outlast_closed_pipes()
     status = main()

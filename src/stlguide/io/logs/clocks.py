@@ -140,15 +140,16 @@ def _look_like_days(stamps: np.ndarray) -> bool:
 
 def _check_resolution(times: np.ndarray, sheet: Sheet, timing: Timing) -> None:
     """Stamps repeat at events. If most do, they are coarse, and a window may slip between them."""
-    steps = np.diff(times[:_LOOKED_AT])
-    if not timing.bounds or not 0 < 2 * np.count_nonzero(steps) < len(steps):
+    if not timing.bounds or len(head := times[:_LOOKED_AT]) < 4:
         return
-    if sheet.has_empty_cells():
-        return  # the rows of one stamp are for different signals
-    if (tick := steps[steps > 0].min()) > timing.bounds[0] * 1.001:
+    # Where cells are empty, the rows of one stamp may be for different signals.
+    if 2 * np.count_nonzero(np.diff(head)) >= len(head) - 1 or sheet.has_empty_cells():
+        return
+    steps = np.diff(times)
+    if steps[steps > 0].min(initial=np.inf) > timing.bounds[0] * 1.001:
         raise InputError(
             f"the stamps are too coarse for an interval of {timing.bounds[0]:g}: "
-            f"most of them repeat, and then move on by {tick:g}"
+            "most of them repeat, and they never move on by as little"
         )
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection, Mapping
 from functools import lru_cache
+from importlib.util import find_spec
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -49,7 +51,8 @@ class Frame(Log):
         else:
             stamps = _stamps(self._time if time is None else self._arrays[time], clock or "time")
         _check_shapes(signals, len(stamps))
-        return [Sheet(stamps, clock, signals, labels, sparse=self._sparse)]
+        width = len(columns) - (time is not None)
+        return [Sheet(stamps, clock, signals, labels, sparse=self._sparse, width=width)]
 
     def _values(self, place: int, text: bool) -> tuple[np.ndarray, dict[float, str]]:
         column, heading = self._arrays[place], self.columns.headings[place]
@@ -72,6 +75,8 @@ class Frame(Log):
 def _named_columns(given: Any) -> tuple[list[tuple[Any, Any]], int | None]:
     """Also the place of an index of dates, durations or periods."""
     dated = []
+    if getattr(getattr(given, "schema", None), "pandas_metadata", None) and find_spec("pandas"):
+        given = given.to_pandas()  # an Arrow table, whose index and periods are in its metadata
     if isinstance(given, Mapping):
         table = list(given.items())
     elif hasattr(given, "index") and hasattr(given, "iloc") and hasattr(given, "columns"):
@@ -102,6 +107,8 @@ def _plain(column: Any, heading: str) -> np.ndarray | None:
         values = np.asarray(column)
     except ValueError as error:
         raise InputError(f"{heading!r} is not an array of numbers: {error}") from None
+    if values.dtype == object and all(isinstance(value, Real) for value in values.flat):
+        return values.astype(float)
     if values.dtype.kind not in "biuf":
         return None
     return column.astype(float).filled(np.nan) if np.ma.is_masked(column) else values
@@ -119,8 +126,9 @@ def _converted(
     from stlguide.io.logs.cells import Cells
 
     cells, samples = Cells(noun="sample"), np.arange(math.prod(shape)) % shape[-1]
+    column = _in_arrow(column, heading)
     try:
-        values = cells.values(_in_arrow(column, heading), heading, samples, text)
+        values = cells.values(column, heading, samples, text)
     except InputError as error:
         if text or sparse:
             raise
@@ -153,6 +161,8 @@ def _in_arrow(column: Any, heading: str) -> Any:
 
     if str(getattr(column, "dtype", "")).startswith("period"):
         column = column.array.to_timestamp()
+    elif hasattr(next(iter(column)), "to_timestamp"):  # periods one by one, of which NaT is none
+        column = [getattr(period, "start_time", None) for period in column]
     if hasattr(column, "to_arrow"):  # Polars
         column = column.to_arrow()
     elif isinstance(column, list | tuple | np.ndarray):

@@ -19,6 +19,7 @@ class Sheet(NamedTuple):
     place: str = "sample {}"
     tick: float | None = None  # in seconds, where the format fixes it
     sparse: bool = False  # whether NaN is an empty cell, rather than a value that is unknown
+    width: int = 0  # of a table, its columns besides time
     file: str = ""  # where several are joined
 
     def only(self, names: Collection[str]) -> "Sheet":

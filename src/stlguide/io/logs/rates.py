@@ -19,6 +19,7 @@ from stlguide.stl.timeline import Timeline
 
 # Topics begin and end one by one, within this time and this share of the log.
 _RAGGED, _RAGGED_SHARE = 1.0, 0.05
+_DENSE = 0.7  # a column that fills more of the rows is no slower signal on their grid
 
 
 class _Track(NamedTuple):
@@ -81,14 +82,16 @@ def _times(sheets: list[Sheet], clocking: Clocking, timing: Timing) -> list[np.n
 
 def _tracks(sheets: list[Sheet], times: list[np.ndarray], clocking: Clocking) -> dict[str, _Track]:
     parts: dict[str, list[_Track]] = {}
-    alone = sum(len(sheet.signals) for sheet in sheets) == 1
     for number, (sheet, line) in enumerate(zip(sheets, times, strict=True)):
-        for name, values in sheet.signals.items():
-            filled = ~np.isnan(values) if sheet.sparse else np.ones(len(values), bool)
+        masks = [~(np.isnan(values) & sheet.sparse) for values in sheet.signals.values()]
+        for (name, values), filled in zip(sheet.signals.items(), masks, strict=True):
+            # Most values of some other signal have rows of their own.
+            shared = not filled.all() and any(2 * (m & ~filled).sum() > m.sum() for m in masks)
+            alone = sheet.width == 1 or (len(line) <= 3 and len(sheet.signals) == 1)
             with located(sheet.file):
                 if not filled.any():
                     raise InputError(f"every cell in column {name!r} is empty")
-                if not clocking.max_gap and (lost := _first_lost(filled, line, alone)):
+                if not (clocking.max_gap or shared) and (lost := _first_lost(filled, line, alone)):
                     raise InputError(
                         f"{sheet.where(lost)}: the cell in column {name!r} is empty, and that "
                         "looks like a lost value; with --max-gap it keeps the value before"
@@ -100,16 +103,22 @@ def _tracks(sheets: list[Sheet], times: list[np.ndarray], clocking: Clocking) ->
 
 
 def _first_lost(filled: np.ndarray, times: np.ndarray, alone: bool) -> int | None:
-    """An empty cell that no other rate explains: most rows fill it, and this row is one of them."""
-    first = int(filled.argmax())
-    if not len(empty := first + np.flatnonzero(~filled[first:-1])):
+    """An empty cell that no other rate explains: most rows fill it, and its row was due to.
+
+    A row for another signal falls within one of this one's steps, where a lost value doubles one.
+    If the signal is `alone`, there is no other to explain anything.
+    """
+    own = np.flatnonzero(filled)
+    skips = np.diff(own, append=len(filled)) > 1
+    if not skips.any() or not (alone or len(own) > _DENSE * (len(filled) - own[0])):
         return None
-    if len(filled) == 3:  # too few to have a rate
-        return int(empty[0]) if alone and filled[2] else None
-    steps = np.diff(times)
-    usual = np.median(steps)
-    in_step = (abs(steps[empty - 1] - usual) < usual / 4) & (abs(steps[empty] - usual) < usual / 4)
-    return int(empty[0]) if filled[first:].mean() > 0.7 and in_step.mean() > 0.5 else None
+    steps = np.diff(times[own], append=times[-1])
+    usual = np.sort(steps[:-1] if len(own) > 40 else steps[:-1][~skips[:-1]])
+    usual = usual[int(0.9 * (len(usual) - 1))] if len(usual) else 0
+    steps[-1] += usual / 2
+    skips &= ~is_hole(steps, longest_step(times[own]))  # those will be unknown
+    lost = skips.any() and (alone or np.median(steps[skips]) > 1.3 * usual)
+    return int(own[skips.argmax()]) + 1 if lost else None
 
 
 def _in_turn(name: str, parts: list[_Track], sheets: list[Sheet]) -> _Track:

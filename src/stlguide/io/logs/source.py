@@ -23,6 +23,7 @@ _MOST_REMEMBERED = 10_000  # time stamps
 _RECORDINGS = {
     b"#ROSBAG V": ("ros", "Bag1"),
     b"SQLite format 3": ("ros", "Bag2"),
+    b"rosbag2_bagfile": ("ros", "Bag2"),
     b"\x89MCAP": ("mcap", "Mcap"),
     b"ULog\x01\x12\x35": ("ulog", "ULog"),
 }
@@ -82,7 +83,7 @@ class Source:
         clocking = self._clocking
         if not (clocking.scale or sheet.tick) and _is_on_grid(sheet, self._plan_dt):
             timing = Timing()  # its unit is the problem's
-        if others or sheet.has_empty_cells():
+        if others or sheet.tick or sheet.has_empty_cells():
             from stlguide.io.logs.rates import aligned
 
             trace, longest = aligned(sheets, self._log.moments, clocking, timing)

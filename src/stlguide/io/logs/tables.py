@@ -53,7 +53,8 @@ class TableLog(Log):
             n: cells.labels.get(columns.headings[p], {}) for n, p in places.items() if n in texts
         }
         signals = dict(zip(places, arrays, strict=True))
-        return [Sheet(stamps, clock, signals, labels, rows, "row {}", sparse=True)]
+        width = len(columns) - (time is not None)
+        return [Sheet(stamps, clock, signals, labels, rows, "row {}", sparse=True, width=width)]
 
     def _gathered(self, places: Sequence[int], convert: Any) -> list[np.ndarray]:
         """Each converted column whole, and last the rows."""

@@ -91,9 +91,10 @@ class _Indexing(rosbag1.Reader):
 
 
 class Bag2(_Bag):
-    """Its folder, or a `.db3` file from there."""
+    """Its folder, or from there `metadata.yaml` or a `.db3` file."""
 
     kind, encoding = "a ROS 2 bag", "cdr"
 
     def reader(self, topics: Collection[str] | None) -> Any:
-        return rosbag2.Reader(Path(self._path))
+        path = Path(self._path)
+        return rosbag2.Reader(path.parent if path.name == "metadata.yaml" else path)
