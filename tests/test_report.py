@@ -132,17 +132,22 @@ def test_every_view_is_drawn(task, heading, count):
     assert stlguide.picture(stlguide.check(task, ramps)).count(heading) == count
 
 
-@pytest.mark.parametrize("laps", [3, 2501, 20_011])
+def along(points, count):
+    """Points on each step of a line."""
+    filled = np.linspace(points[:-1], points[1:], count).reshape(-1, 2)
+    return filled[~np.isnan(filled).any(1)]
+
+
+@pytest.mark.parametrize("laps", [3, 401, 1603])
 def test_a_thinned_path_stays_on_the_path_and_covers_it(laps):
-    angles = np.linspace(0, 2 * np.pi * laps, 100_000)
-    path = 250 + 200 * np.c_[np.cos(angles), np.sin(angles)]
-    path[77_777] = 490, 490  # one excursion
-    drawn = thinned_path(path)
-    assert len(drawn) < 70_000 and (drawn == 490).all(1).any()
-    middles = (drawn[1:] + drawn[:-1]) / 2
-    true_middles = KDTree(np.r_[path, (path[1:] + path[:-1]) / 2])
-    assert true_middles.query(middles[~np.isnan(middles[:, 0])])[0].max() < 1
-    assert KDTree(drawn[~np.isnan(drawn[:, 0])]).query(path[::50])[0].max() < 2
+    angles = np.linspace(0, 2 * np.pi * laps, 60_000)
+    path = 100 + (60 + 5 * np.sin(angles / 7.3))[:, None] * np.c_[np.cos(angles), np.sin(angles)]
+    path[7777] = 190, 190  # one excursion
+    drawn = thinned_path(path, (200, 200))
+    assert len(drawn) < 20_000
+    true = np.r_[along(path, 9), along(path[7776:7779], 400)]
+    assert KDTree(true).query(along(drawn, 5))[0].max() < 1.5
+    assert KDTree(along(drawn, 200)).query(np.r_[path[::40], true[-800:]])[0].max() < 1.5
 
 
 def stretches(task, **signals):
@@ -187,10 +192,10 @@ def test_a_log_has_faults_unless_it_is_satisfied_and_each_is_real(tmp_path):
 
 
 def test_of_many_stretches_the_first_and_the_worst_are_listed():
-    values = np.tile([0.0, 2.0], 500)
-    values[1], values[777] = 1.5, 9
+    values = np.tile([0.0, 2.0], 800)
+    values[1], values[1577] = 1.5, 9
     starts = [first for _, first, *_ in stretches("G a <= 1", a=values)]
-    assert len(starts) == 100 and starts == sorted(starts) and {1, 777} <= set(starts)
+    assert len(starts) == 500 and starts == sorted(starts) and {1, 1577} <= set(starts)
 
 
 def test_the_signal_that_fails_is_never_left_out(tmp_path):

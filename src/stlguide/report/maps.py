@@ -68,6 +68,7 @@ def map_key(record: Record, *, moving: bool = False) -> list[Entry]:
     roles, moves = {r.role for r in regions}, any(len(r.loops) > 1 for r in regions)
     colour = INK if robot_key(record) else SERIES[0]
     mapped = any(not plane.timed for plane in views)
+    poses = {len(part) for plane in views for part in plane.robot}
     entries = {
         Entry("start", "dot", colour): views,
         Entry("now" if moving else "end", "dot", colour, colour): views,
@@ -76,7 +77,8 @@ def map_key(record: Record, *, moving: bool = False) -> list[Entry]:
         Entry("moves" + "; dot: the path then" * (not moving), "area", MUTED, dashes="3 2"): moves,
         Entry("past a limit", "area", BLOCKED, GRID): "limit" in roles,
         Entry("not free", "area", MUTED, BLOCKED): any(plane.floor for plane in views),
-        Entry("robot", "area", MUTED, ROBOT, 0.7): any(plane.robot for plane in views),
+        Entry("robot", "area", MUTED, ROBOT, 0.7): any(count > 1 for count in poses),
+        Entry("fixed solid", "area", "none", MUTED, 0.25): 1 in poses,
         Entry("fails here", "line", BAD): mapped and any(not gap.missed for gap in gaps),
         Entry("at its worst", "dot", BAD): any(not gap.missed for gap in gaps),
         Entry("fails between samples", "dot", BAD, dashes="2 2"): _breached(record),

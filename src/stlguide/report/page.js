@@ -52,10 +52,13 @@ function exactly(value, digits) {
 function ticks(low, high, most) {
   const rough = (high - low) / Math.max(most, 2);
   const unit = 10 ** Math.floor(Math.log10(rough));
-  const step = unit * [10, 5, 2, 1].find((factor) => factor * unit < 2 * rough);
-  const first = Math.ceil(low / step);
-  const count = clamp(Math.floor(high / step) - first + 1, 0, 50) || 0;
-  return Array.from({ length: count }, (_, i) => (first + i) * step);
+  const within = (step) => {
+    const first = Math.ceil(low / step);
+    const count = clamp(Math.floor(high / step) - first + 1, 0, 50) || 0;
+    return Array.from({ length: count }, (_, i) => (first + i) * step);
+  };
+  const steps = [10, 5, 2, 1, 0.5].map((factor) => factor * unit).filter((step) => step < 2 * rough);
+  return steps.map(within).find((values) => values.length > 1) ?? [];
 }
 
 /** The index of the nearest of some rising numbers. */
@@ -220,7 +223,7 @@ class Chart {
   curve({ values, low, high }, colour, dashes) {
     const { pen, y } = this;
     const { times, samples, from, to } = this.report;
-    const known = (i) => !this.upper || this.upper.values[i] === this.values.values[i];
+    const [worst, best] = [this.values.values, (this.upper ?? this.values).values];
     Object.assign(pen, { strokeStyle: colour, lineWidth: 1.4 }).setLineDash(dashes);
     pen.beginPath();
     let column = null;
@@ -238,7 +241,8 @@ class Chart {
       const next = this.x(times[Math.min(i + 1, to)]);
       const value = values[i];
       const unseen = next - x > 2 && samples[i + 1] - samples[i] > 1;
-      const missing = Number.isNaN(low[i]) || (!Number.isFinite(value) && !known(i));
+      // Where the two bounds agree there is one line, and an infinite one runs along the edge.
+      const missing = worst[i] === best[i] ? values !== worst : !Number.isFinite(value);
       if (column && x - column.x >= 0.5) flush();
       if (!missing) {
         column ??= { x, first: value, least: low[i], most: high[i] };

@@ -18,7 +18,7 @@ from stlguide.report.charts import Chart, Pending
 from stlguide.report.packing import MOST_VALUES, Pack
 from stlguide.report.picture import colour_of
 from stlguide.report.record import Record, record_of
-from stlguide.report.svg import BAD, MUTED, Panel, safe, tag
+from stlguide.report.svg import BAD, MUTED, SERIES, Panel, safe, tag
 from stlguide.runtime.atomic import write_atomically
 from stlguide.runtime.entries import as_path
 from stlguide.runtime.errors import InputError
@@ -114,7 +114,7 @@ def _article(record: Record, room: int) -> str:
     parts = [
         tables.header(record),
         tables.stretches(record, pack),
-        tag("main", _controls(record) + "".join(sections)),
+        tag("main", _controls(record, not pack.complete) + "".join(sections)),
         # With `<` escaped, no name or word of the user's can end the element.
         tag(
             "script",
@@ -163,7 +163,7 @@ def _groups(record: Record) -> list[tuple[str, str, list[Pending]]]:
     return [group for group in groups if group[2]]
 
 
-def _controls(record: Record) -> str:
+def _controls(record: Record, thinned: bool) -> str:
     def button(words: str, action: str, label: str = "") -> str:
         return tag(
             "button", words, class_=action, **{"aria_label": label, "title": label} if label else {}
@@ -183,10 +183,10 @@ def _controls(record: Record) -> str:
     bar = tag("div", tag("canvas") + slider, class_="scripted slider")
     bar += tag("div", buttons, class_="scripted buttons") + tag("output", safe(now), class_="now")
     bar += tag("output", class_="scripted view")
+    left_out = key.Entry("range of the samples left out", "area", "none", SERIES[0], 0.4)
+    entries = charts.chart_key(record) + [left_out] * thinned
     hint = tag("p", "Point at a chart to read it, and drag across it to zoom.", class_="scripted")
-    return tag("nav", bar) + tag(
-        "div", key.as_html(charts.chart_key(record)) + hint, class_="legend"
-    )
+    return tag("nav", bar) + tag("div", key.as_html(entries) + hint, class_="legend")
 
 
 def _clock(record: Record, pack: Pack) -> dict[str, Any]:

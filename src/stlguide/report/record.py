@@ -27,7 +27,7 @@ from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Comparison, Formula
 
-_MOST_FRAMES, _MOST_STATES, _MOST_STRETCHES = 240, 8, 100
+_MOST_FRAMES, _MOST_STATES, _MOST_STRETCHES = 240, 8, 500
 _PAST = tuple(f"{name}(" for name in PAST)
 
 
@@ -181,7 +181,8 @@ class Record:
         """The samples at which moving shapes are drawn, the deciding ones among them."""
         count = len(self.times)
         strided = np.arange(0, count, -(-count // _MOST_FRAMES))
-        telling = [self.explanation.sample, *(stretch.worst for stretch in self.stretches)]
+        worst = listed(self.faults, _MOST_FRAMES // 2)
+        telling = [self.explanation.sample, *(stretch.worst for stretch in worst)]
         return np.union1d(strided, [count - 1, *telling])
 
     @cached_property

@@ -112,12 +112,13 @@ class Panel:
 
     def outline(self, loops: Iterable[np.ndarray]) -> str:
         """The path data of closed loops, whose points are complex."""
-        parts = (_path_data(self.pixels(loop.real, loop.imag, 6)) for loop in loops if loop.size)
+        corners = (self.pixels(loop.real, loop.imag, 6) for loop in loops if loop.size)
+        parts = (_path_data(points[bends(points)]) for points in corners)
         return "".join(f"{part}Z" for part in parts if part)
 
     def line(self, xs: Any, ys: Any, colour: str, name: str = "", **style: Any) -> None:
         """A path that may wind and loop, broken at each NaN."""
-        data = _path_data(thinned_path(self.pixels(xs, ys, 6)))
+        data = _path_data(thinned_path(self.pixels(xs, ys, 6), (self.width, self.height)))
         style = {"fill": "none", "stroke_width": 1.6, **style}
         self._marks.append(tag("path", _hint(name), d=data, stroke=colour, **style))
 
@@ -207,7 +208,7 @@ def _hint(name: str) -> str:
 
 def _path_data(points: np.ndarray) -> str:
     """A polyline, broken at each NaN."""
-    points = points[bends(points)].round(1)
+    points = points.round(1)
     drawn = ~np.isnan(points).any(-1)
     moves = ~np.r_[False, drawn[:-1]][drawn]
     rows = zip(moves.tolist(), points[drawn].tolist(), strict=True)

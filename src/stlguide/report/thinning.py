@@ -2,8 +2,9 @@
 
 import numpy as np
 
-_MOST_STEPS = 20_000  # of a path
-_CELLS = (1, 2, 4, 8, 16)  # pixels
+_MOST_POINTS = 20_000  # of a line
+_MOST_PIXELS = 8_000_000  # traced along its steps
+_LONGEST = 1000  # steps, which are always traced
 
 
 def envelope(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -31,37 +32,44 @@ def thinned_curve(xs: np.ndarray, ys: np.ndarray, pixel: float) -> tuple[np.ndar
     return across.ravel(), np.c_[ys[starts], extremes, ys[ends]].ravel()
 
 
-def thinned_path(points: np.ndarray) -> np.ndarray:
-    """Of a path in pixels, (N, 2), steps that it really takes, with NaN between the pieces.
+def thinned_path(points: np.ndarray, size: tuple[float, float]) -> np.ndarray:
+    """A path in pixels, (N, 2), as a line that stays within a pixel of it. NaN lifts the pen.
 
-    Points are dropped only while the path stays within half a pixel. If that leaves too many, so
-    are the passes that repeat an earlier one, from the same cell of a grid to the same next cell.
+    A path that loops too often for that becomes the pixels that it touches in a view of `size`.
     """
-    if len(points) > _MOST_STEPS // 10:
-        cells, leaps = _cells(points, 0.5), ~(abs(np.diff(points @ [1, 1j])) < 1)
+    if len(points) > _MOST_POINTS // 10:
+        cells, leaps = (2 * points).round() @ [1, 1j], ~(abs(np.diff(points @ [1, 1j])) < 1)
         points = points[np.r_[True, (cells[1:-1] != cells[:-2]) | leaps[1:], True]]
-    kept = np.ones(len(points) - 1, bool)
-    for size in _CELLS:
-        if kept.sum() <= _MOST_STEPS:
-            break
-        cells = _cells(points, size)
-        enters = np.r_[True, cells[1:] != cells[:-1]]
-        visited = cells[enters]
-        _, firsts = np.unique(visited << 32 | np.roll(visited, -1), return_index=True)
-        new = np.zeros(len(visited), bool)
-        new[firsts] = True
-        kept &= new[enters.cumsum()[:-1] - 1]
-    if (count := int(kept.sum())) > _MOST_STEPS:  # noise that fills the view
-        kept &= kept.cumsum() % -(-count // _MOST_STEPS) == 0
-    drawn = np.r_[kept, False] | np.r_[False, kept] | (len(points) == 1)
-    lifts = np.flatnonzero(~kept[drawn[:-1]]) + 1
-    return np.insert(points[drawn], lifts, np.nan, axis=0)
+    points = points[bends(points)]
+    lifted = np.isnan(points).any(1)
+    points = points[~(lifted & np.roll(lifted, 1))]
+    return points if len(points) <= _MOST_POINTS else _touched(points, size)
 
 
-def _cells(points: np.ndarray, size: float) -> np.ndarray:
-    """A number of 30 bits for the cell of each point. Those far outside the view share cells."""
-    places = np.nan_to_num(points / size + 2**14, nan=0).clip(0, 2**15 - 1).astype(np.int64)
-    return places[:, 0] << 15 | places[:, 1]
+def _touched(points: np.ndarray, size: tuple[float, float]) -> np.ndarray:
+    """The runs of pixels in each row. Of noise that fills the view, not every step is traced."""
+    width, height = int(size[0]) + 2, int(size[1]) + 1
+    touched = np.zeros((height, width), bool)
+
+    def mark(places: np.ndarray) -> None:
+        x, y = places.real, places.imag
+        seen = (x >= 0) & (x < width - 1) & (y >= 0) & (y < height)
+        touched[y[seen].astype(int), x[seen].astype(int)] = True
+
+    mark(places := points @ [1, 1j])
+    steps = np.diff(places)
+    lengths = np.nan_to_num(abs(steps)).clip(0, 4 * width).astype(int)
+    if (stride := 1 + lengths.sum() // _MOST_PIXELS) > 1:
+        rare = lengths > np.partition(lengths, -_LONGEST)[-_LONGEST]
+        lengths *= rare | (np.arange(len(lengths)) % stride == 0)
+    for batch in np.array_split(lengths.nonzero()[0], 16):
+        counts = lengths[batch]
+        which = batch.repeat(counts)
+        along = np.arange(len(which)) - (counts.cumsum() - counts).repeat(counts) + 1
+        mark(places[which] + steps[which] * along / (lengths[which] + 1))
+    first, last = runs(touched.ravel())  # the last column is blank, so that no run wraps round
+    xs = np.c_[first % width + 0.4, last % width + 0.6, np.full(len(first), np.nan)]
+    return np.c_[xs.ravel(), (first // width + 0.5).repeat(3)]
 
 
 def bends(points: np.ndarray) -> np.ndarray:
