@@ -237,6 +237,20 @@ def test_an_equality_that_a_plan_meets_within_rounding_is_shown_true(solved_exam
     assert record_of(plan).bounds(plan.problem.task)[0][0] > 0
 
 
+def test_a_plan_is_shown_with_its_past_operators_as_written(solved_example):
+    text = FAR.replace("F goal & G !rock", "G (x > 2.1 -> once[0,0.5] prev(x) < 1.9)")
+    plan = plan_of(solved_example("paper-a"), text, np.tile([1.0, 0.0], (12, 1)))
+    (stretch,) = record_of(plan).stretches
+    assert stretch.fault.label == "once[0,0.5] (prev(x) < 1.9), given x > 2.1"
+    assert (stretch.first, stretch.last) == (11, 12)
+
+
+def test_a_column_t_that_is_not_the_clock_is_a_signal():
+    found = stlguide.check("G t <= 30", {"clock": [0, 1, 2], "t": [20, 35, 20]}, time="clock")
+    assert [each.worst for each in record_of(found).stretches] == [1]
+    assert "column t over time" in words(stlguide.picture(found))
+
+
 @pytest.mark.parametrize("count", [12, 60])
 def test_every_robot_is_named(count):
     fleet = {f"{a}[{i}]": T + i * (a == "y") for i in range(count) for a in "xy"}

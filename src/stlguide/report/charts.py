@@ -132,13 +132,13 @@ def subformula_charts(record: Record, most: int) -> list[Pending]:
 
 
 def signal_chart(record: Record, name: str) -> Chart:
-    """With an input's bounds, and the numbers that the task compares the signal with."""
+    """With its thresholds, and an input's bounds."""
     values, failing = record.signals[name], faulty(record, [name])
     if words := record.labels.get(name):
         seen = [code for code in np.unique(values).tolist() if code in words]
         places = np.where(np.isnan(values), np.nan, np.searchsorted(seen, values))
         return Chart(name, places, failing, words=tuple(words[code] for code in seen), held=True)
-    levels, is_input = _thresholds(record, name), name in record.inputs
+    levels, is_input = thresholds(record, name), name in record.inputs
     if record.problem and is_input:
         saturation = record.problem.system.saturation
         index = saturation.inputs.index(name)
@@ -148,7 +148,8 @@ def signal_chart(record: Record, name: str) -> Chart:
     return Chart(name, values, failing, levels=tuple(filter(np.isfinite, levels)), held=held)
 
 
-def _thresholds(record: Record, name: str) -> list[float]:
+def thresholds(record: Record, name: str) -> list[float]:
+    """The numbers that the task compares a signal with, if they are few."""
     found: set[float] = set()
     own = signal(name)
     for part in (part for part in record.comparisons if not isinstance(part, tree.Flag)):

@@ -37,6 +37,17 @@ def comparisons_in(*formulas: Formula) -> list[Comparison]:
     return [part for f in formulas for part in tree.subformulas(f) if isinstance(part, Comparison)]
 
 
+def forward(task: Formula) -> Formula:
+    """With the same predicates and regions, but only the operators that a normal form takes."""
+
+    def turned(part: Formula) -> Formula:
+        if isinstance(part, tree.Shift):
+            return part.operand.always(0, 0)
+        return tree.mirrored(part) if isinstance(part, tree.Past) else part
+
+    return tree.transformed(task, turned)
+
+
 class Rounded(Decisive):
     """For plans: a comparison that the task wants, and that misses by rounding alone, holds."""
 
@@ -49,7 +60,7 @@ class Rounded(Decisive):
                 self._wanted.add(comparison)
             return comparison.margin
 
-        normalise(task, measure=note)
+        normalise(forward(task), measure=note)
 
     def comparison(self, node: Comparison, count: int) -> Bounds:
         lower, upper = super().comparison(node, count)

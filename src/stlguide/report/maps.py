@@ -133,6 +133,9 @@ class _View:
             draw_floor(panel, plane.floor)
         if plane.timed:
             charts.draw_faults(record, panel, charts.faulty(record, plane.bodies[0]))
+        if plane.timed and not plane.regions:
+            for level in charts.thresholds(record, plane.bodies[0][1]):
+                panel.level(level, MUTED, stroke_dasharray="5 4")
         for gap in gaps:  # first, as no other label may crowd these out
             self.label_gap(gap)
         for index, name in enumerate(_short_names(plane.bodies) if plane.bodies[1:] else ()):
@@ -205,7 +208,8 @@ class _View:
     def label_gap(self, gap: Gap) -> None:
         ends = self.panel.pixels(*np.c_[gap.start, gap.end])
         top, bottom = ends[:, 1].min(), ends[:, 1].max()
-        heights = [bottom + 22, top - 22, bottom + 35, top - 35]
+        heights = [(top + bottom) / 2] * bool(bottom - top > 50)  # on the line, if it is long
+        heights += [bottom + 22, top - 22, bottom + 35, top - 35]
         if words := fitted(gap.words, 300, 11):
             self.put(words, ends[:, 0].mean(), heights, INK, always=True)
 

@@ -93,7 +93,7 @@ class Pack:
         if decimals is not None:
             numbers = np.diff((numbers * 10.0**decimals).round(), prepend=0) + 0.0
         elif not exact:
-            numbers = (numbers.view("<u8") & _SIX_DIGITS).view("<f8")
+            numbers.view("<u8")[abs(numbers) < 1e5] &= _SIX_DIGITS  # others show every digit
         # Byte by byte, as neighbours share their leading bytes, and round numbers their last.
         shuffled = numbers.view(np.uint8).reshape(-1, 8).T.tobytes()
         known = blake2b(shuffled, digest_size=16, salt=str(decimals).encode()).digest()

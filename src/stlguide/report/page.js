@@ -436,9 +436,11 @@ class Report {
     this.runs(() => true, from, to, x, band(this.zoomed ? "#2563eb60" : "#2563eb18", 0));
     if (faulty) this.runs((i) => faulty.high[i], 0, this.last, x, band(this.data.colour, 7));
 
-    const [count, held] = [this.samples[to] - this.samples[from] + 1, to - from + 1];
-    const share = held < count ? `the range of ${count.toLocaleString("en")}` : `all ${count.toLocaleString("en")}`;
-    this.find(".view").textContent = `${share} samples in view`;
+    const [rows, steps] = [this.series[this.data.rows].values, this.samples[to] - this.samples[from]];
+    let count = steps + 1;
+    for (let i = from; i <= to; i++) count -= rows[i] < 0; // a hole has no samples
+    const share = to - from < steps ? "the range of" : "all";
+    this.find(".view").textContent = `${share} ${count.toLocaleString("en")} samples in view`;
     this.point(clamp(this.at, from, to));
   }
 

@@ -11,9 +11,17 @@ import numpy as np
 from stlguide.evaluate.scores import signals_of
 from stlguide.expr.past import PAST
 from stlguide.expr.tape import Tape
-from stlguide.expr.tree import TIME, Expr
+from stlguide.expr.tree import TIME, Expr, signal
 from stlguide.problem.problem import Problem
-from stlguide.report.faults import Fault, Rounded, Stretch, comparisons_in, faults_of, listed
+from stlguide.report.faults import (
+    Fault,
+    Rounded,
+    Stretch,
+    comparisons_in,
+    faults_of,
+    forward,
+    listed,
+)
 from stlguide.report.robot import Figure, figure_of
 from stlguide.runtime.budget import Progress
 from stlguide.runtime.entries import described
@@ -21,13 +29,16 @@ from stlguide.runtime.errors import InputError
 from stlguide.stl import tree
 from stlguide.stl.explain import Explanation, explain
 from stlguide.stl.normal import Predicate, normalise
+from stlguide.stl.predicates import substituted
 from stlguide.stl.printing import brief, rounded
+from stlguide.stl.recall import recalled, with_echoes
 from stlguide.stl.robustness import Bounds, Decisive
 from stlguide.stl.schedule import Reading
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Comparison, Formula
 
 _MOST_FRAMES, _MOST_STATES, _MOST_STRETCHES = 240, 8, 500
+_OWN_T = "column t"
 _PAST = tuple(f"{name}(" for name in PAST)
 
 
@@ -156,20 +167,9 @@ class Record:
         return list(dict.fromkeys([*filter(set(names).__contains__, self.suspects), *names]))[:most]
 
     @cached_property
-    def forward(self) -> Formula:
-        """With the same predicates and regions as the task, but only what a normal form takes."""
-
-        def turned(part: Formula) -> Formula:
-            if isinstance(part, tree.Shift):
-                return part.operand.always(0, 0)
-            return tree.mirrored(part) if isinstance(part, tree.Past) else part
-
-        return tree.transformed(self.task, turned)
-
-    @cached_property
     def predicates(self) -> list[Predicate]:
         """A log has no funnels, so there a predicate and its negation would show the same."""
-        found = normalise(self.forward).predicates
+        found = normalise(forward(self.task)).predicates
         return list({each.source: each for each in found}.values() if self.log else found)
 
     @cached_property
@@ -219,7 +219,13 @@ def record_of(result: Any) -> Record:
 def _of_solution(solution: Any, /) -> Record:
     problem = solution.problem
     signals = signals_of(problem, solution.states, solution.inputs)
-    problem, timeline = problem.augmented, Timeline(problem.times)
+    # The task as it was written: planning spells out its past operators sample by sample.
+    (task, echoes), timeline = with_echoes(problem.task), Timeline(problem.times)
+    if any(isinstance(part, tree.Past | tree.Shift) for part in tree.subformulas(task)):
+        signals |= recalled(echoes, signals, timeline, problem.system.inputs)
+    else:
+        task = problem.augmented.task
+    problem = problem.augmented
     figures = {"robustness": rounded(solution.robustness, 4)}
     if problem.min_robustness:
         figures["margin asked"] = f"{problem.min_robustness:g}"
@@ -245,10 +251,10 @@ def _of_solution(solution: Any, /) -> Record:
     notes = (*stopped * bool(solution.stopped), *doubt)
     return Record(
         "solved" if solution.solved else "not solved",
-        problem.task,
+        task,
         signals,
         timeline,
-        explain(problem.task, signals, timeline),
+        explain(task, signals, timeline),
         figures,
         problem,
         (*notes, *solution.run.faults, *solution.advice, *_absorbing(solution.absorbs)),
@@ -288,8 +294,11 @@ def _of_check(check: Any, /) -> Record:
     }
     if blanks:
         figures["holes"] = f"{blanks // 2:,}"
-    signals = {**check.signals, TIME: times}
-    parts = (check.task, signals, check.timeline, explanation, figures, check.problem)
+    task, signals = check.task, {**check.signals, TIME: times}
+    if not np.array_equal(own := check.signals.get(TIME, times), times):  # `t` is not the clock
+        task, signals[_OWN_T] = substituted(task, {TIME: signal(_OWN_T)}), own
+        explanation = explain(task, signals, check.timeline)
+    parts = (task, signals, check.timeline, explanation, figures, check.problem)
     return Record(
         check.verdict,
         *parts,

@@ -12,6 +12,7 @@ from stlguide.expr.tape import Tape
 from stlguide.expr.tree import TIME, Expr, names, nodes, signal, substitute
 from stlguide.report import floors, outlines
 from stlguide.report.bodies import bodies_among, parts_by_body, shared_name
+from stlguide.report.faults import forward
 from stlguide.report.gaps import Gap, gaps_of
 from stlguide.report.record import Record
 from stlguide.report.svg import Panel, span
@@ -107,7 +108,7 @@ def _is_place(margin: Expr) -> bool:
 
 
 def _conditions(record: Record) -> Iterator[_Condition]:
-    form = normalise(floors.of_points(record.forward))
+    form = normalise(floors.of_points(forward(record.task)))
 
     def regions(node: Node) -> Iterator[_Condition]:
         leaves = [form.predicates[n.index] for n in node.walk() if n.kind == "predicate"]

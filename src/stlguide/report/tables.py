@@ -75,7 +75,7 @@ def places(record: Record) -> list[str]:
     """The headings under which a sample is found: its row, the log's own stamp, and time."""
     log = record.log
     own = log and log.stamps is not None and log.stamp(-1) != time_at(record, -1)
-    clock = [f"{log.clock} as logged" if log.clock == "t" else log.clock] if log and own else []
+    clock = ["t as logged" if log.clock in ("t", "") else log.clock] if log and own else []
     row = "sample" if not log else "place" if has_sheets(record) else log.places[0].split()[0]
     return [row, *clock, "t"]
 
