@@ -78,6 +78,11 @@ def test_topics_may_begin_and_end_a_little_apart(tmp_path):
     assert check("G[0,20] v < d", path).robustness == 8
 
 
+def test_a_slow_signal_does_not_excuse_a_late_one(tmp_path):
+    path = table(tmp_path / "run.csv", v=steady(20, 100, 0.1, 1), d=steady(0, 100, 10, 9))
+    assert check("G v < d", path).verdict == "inconclusive"
+
+
 def test_a_signal_that_dies_after_a_few_values(tmp_path):
     path = table(tmp_path / "run.csv", v=steady(0, 60, 1, 1), d=steady(0, 0.5, 0.1, 9))
     for task in ("G v < d", "G[0,60] d > 1"):

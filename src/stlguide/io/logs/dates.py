@@ -15,7 +15,9 @@ _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
 _DATE = rf"(?P<a>\d+|{_MONTH})(?P<mark>[-/. ])(?P<b>\d\d?|{_MONTH})[-/., ]+(?P<c>\d{{1,4}})"
 _CLOCK = r"(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"
 _ZONE = r"(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zh>\d\d):?(?P<zm>\d\d)?)?"
-WRITTEN = rf"(?i)^(?:{_DATE})?(?:(?:^|[ ,T_]+){_CLOCK} ?(?P<half>[ap]m)? ?{_ZONE})?$"
+WRITTEN = (
+    rf"(?i)^(?:{_DATE}|(?P<days>\d+) days?)?(?:(?:^|[ ,T_]+){_CLOCK} ?(?P<half>[ap]m)? ?{_ZONE})?$"
+)
 
 
 class Dates:
@@ -49,6 +51,7 @@ class Dates:
         faulty |= (hours > 24) | (minutes > 59) | (seconds > 60)
         hours = np.where(has("half", "m"), hours % 12 + 12 * has("half", "p"), hours)
         ahead = (60 * number("zh") + number("zm")) * np.where(has("sign", "-"), -1, 1)
+        hours += 24 * number("days")  # as pandas writes a duration
         seconds = seconds + 60 * (60 * hours + minutes - ahead)
         return (seconds * 10**9 + number("fraction", 9)).view("timedelta64[ns]"), faulty
 

@@ -6,6 +6,7 @@ before its first value, and while it is silent for so long that this is a hole i
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -49,10 +50,12 @@ def aligned(
 
     opened, closed = min(each[0] for each in times), max(each[-1] for each in times)
     ragged = min(_RAGGED, _RAGGED_SHARE * (closed - opened))
-    cycles = [_cycle(track.times, usual[name]) for name, track in tracks.items()]
-    grace = max(ragged, clocking.max_gap or 0, *cycles)
+    cycles = {name: _cycle(track.times, usual[name]) for name, track in tracks.items()}
+    quickest = min(filter(None, cycles.values()), default=0)
+    grace = {n: max(ragged, clocking.max_gap or own or quickest) for n, own in cycles.items()}
+    prompt = any(track.times[0] - opened <= grace[name] for name, track in tracks.items())
     begun = min((track.times[0] for track in tracks.values()), default=opened)
-    start = opened if timing.anchored and begun - opened > grace else begun
+    start = begun if prompt or not timing.anchored else opened
 
     # A hole in a faster signal may be none in the whole, and then needs samples of its own.
     extra = [_bare(times, start, sporadic)]
@@ -65,7 +68,7 @@ def aligned(
     signals, assumed = {}, {}
     for (name, track), places in zip(tracks.items(), positions[len(extra) :], strict=True):
         signals[name] = _held(track, places, line, longest[name], ragged)
-        if places[0] and track.times[0] - start <= grace:
+        if places[0] and track.times[0] - start <= grace[name]:
             assumed[name] = int(places[0])
             signals[name][: places[0]] = track.values[0]
     trace = _traced(sheets, sources, indexes, Timeline(line, recorded=True), signals)
@@ -103,7 +106,7 @@ def _tracks(sheets: list[Sheet], times: list[np.ndarray], clocking: Clocking) ->
 
 
 def _first_lost(filled: np.ndarray, times: np.ndarray, alone: bool) -> int | None:
-    """An empty cell that no other rate explains: most rows fill it, and its row was due to.
+    """An empty cell that no other rate explains: most rows fill it, and a value was due.
 
     A row for another signal falls within one of this one's steps, where a lost value doubles one.
     If the signal is `alone`, there is no other to explain anything.
@@ -113,8 +116,8 @@ def _first_lost(filled: np.ndarray, times: np.ndarray, alone: bool) -> int | Non
     if not skips.any() or not (alone or len(own) > _DENSE * (len(filled) - own[0])):
         return None
     steps = np.diff(times[own], append=times[-1])
-    usual = np.sort(steps[:-1] if len(own) > 40 else steps[:-1][~skips[:-1]])
-    usual = usual[int(0.9 * (len(usual) - 1))] if len(usual) else 0
+    plain = np.sort(steps[:-1] if len(own) > 40 else steps[:-1][~skips[:-1]])
+    usual = plain[int(0.9 * (len(plain) - 1))] if len(plain) else 0  # as long as a burst's pause
     steps[-1] += usual / 2
     skips &= ~is_hole(steps, longest_step(times[own]))  # those will be unknown
     lost = skips.any() and (alone or np.median(steps[skips]) > 1.3 * usual)
@@ -124,7 +127,7 @@ def _first_lost(filled: np.ndarray, times: np.ndarray, alone: bool) -> int | Non
 def _in_turn(name: str, parts: list[_Track], sheets: list[Sheet]) -> _Track:
     """A signal that goes on in another file, as in a log that was split."""
     parts = sorted(parts, key=lambda part: part.times[0])
-    for early, late in zip(parts, parts[1:], strict=False):  # noqa: RUF007
+    for early, late in pairwise(parts):
         if late.times[0] < early.times[-1] or late.times[0] == early.times[0]:
             files = " and ".join(sheets[part.sheets[0]].file for part in (early, late))
             raise InputError(

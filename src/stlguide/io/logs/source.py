@@ -106,16 +106,15 @@ class Source:
     def _sheets(self, names: tuple[str, ...], texts: Collection[str]) -> list[Sheet]:
         if self._kept:
             kept, kept_texts, sheets = self._kept
-            if all(name in kept and (name in texts) == (name in kept_texts) for name in names):
-                return [sheet.only(names) for sheet in sheets if _matters(sheet, names)]
+            same = all(name in kept and (name in texts) == (name in kept_texts) for name in names)
+            if same and (own := [sheet.only(names) for sheet in sheets if _matters(sheet, names)]):
+                return own
         return self._log.read(names, texts)
 
 
 def _matters(sheet: Sheet, names: tuple[str, ...]) -> bool:
     """Whether reading just `names` would give that sheet too. A topic is only read for its own."""
-    return (
-        sheet.sparse or not (sheet.tick and sheet.signals) or any(n in sheet.signals for n in names)
-    )
+    return not (sheet.tick and sheet.signals) or any(name in sheet.signals for name in names)
 
 
 def _opened(path: str | PathLike[str], time: str | None, dt: float | None) -> Log:
