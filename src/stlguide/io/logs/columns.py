@@ -43,7 +43,7 @@ class Columns(Collection[str]):
                 self._places.setdefault(key, []).append(place)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and bool(self._matches(name))
+        return isinstance(name, str) and bool(self.matches(name))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.headings)
@@ -51,14 +51,14 @@ class Columns(Collection[str]):
     def __len__(self) -> int:
         return len(self.headings)
 
-    def _matches(self, name: str) -> list[int]:
+    def matches(self, name: str) -> list[int]:
         # A temperature T is never the clock t.
         keys = enumerate([name, name, *[_plain(name)] * 2 * (name != "T")])
         return next((self._places[key] for key in keys if key[1] and key in self._places), [])
 
     def find(self, name: str) -> int:
         """The place of the one column that `name` means."""
-        places = self._matches(name)
+        places = self.matches(name)
         if not places:
             raise unknown("column", name, self.headings)
         if len(places) > 1:

@@ -21,6 +21,7 @@ from stlguide.runtime.errors import InputError
 
 HEAD_BYTES, _HEAD_ROWS = 1 << 20, 100  # the header must lie within both
 _SEPARATORS = ",;\t| "
+_NUMBER = re.compile(r"\s*-?\.?\d")
 _PADDING = rb"(?m)^[ \t]+|[ \t]+(?=[ \r\n]|$)"  # all but one space between aligned columns
 
 
@@ -29,16 +30,19 @@ class Delimited:
 
     def __init__(self, source: Any, head: bytes, time: str | None) -> None:
         self._source = source
-        self._find_header(head, time)
-        if self._separator == " " and re.search(_PADDING, head):
+        rows = self._find_header(head, time)
+        # Two spaces are padding, unless they make an empty cell in rows that all fit the header.
+        ragged = any(len(cells) not in (0, len(self.columns)) for cells in rows)
+        padded = (ragged or "" in self.columns.headings) and re.search(_PADDING, head)
+        if self._separator == " " and padded:
             self._source = _unpadded(source)
             self._find_header(pa.BufferReader(self._source).read(HEAD_BYTES), time)
 
     def cells(self) -> Cells:
         return Cells(self._separator == ";", self._comma)
 
-    def _find_header(self, head: bytes, time: str | None) -> None:
-        """The header is the last row before the data that has a time column."""
+    def _find_header(self, head: bytes, time: str | None) -> list[list[str]]:
+        """The header is the last row before the data that has a time column. Gives those below."""
         lines = head.splitlines(keepends=True)[:_HEAD_ROWS]
         try:
             text = b"".join(lines[: -1 if len(head) == HEAD_BYTES else None]).decode("utf-8-sig")
@@ -66,6 +70,7 @@ class Delimited:
             if self._separator == ";" and re.match(DECIMAL_COMMA, cell)
         )
         self._comma = next(commas, "")
+        return [cells for cells, _ in table[row + 1 :]]
 
     def _take_units(self, time: int, cells: list[str], lines: int) -> None:
         """A row of units below the header is known by that of time, which joins its heading."""
@@ -193,11 +198,13 @@ def _header_in(table: list[tuple[list[str], int]], time: str | None) -> tuple[bo
     widths = [len(cells) for cells, _ in table]
     filled = [width for width in widths if width]
     usual = max(set(filled), key=lambda width: (filled.count(width), width), default=0)
-    best = None
+    best, clock = None, 0
     for row, (cells, _) in enumerate(table):
-        if Columns(cells).times if time is None else time in Columns(cells):
-            best = row if best is None or widths[row] >= min(widths[best], usual) else best
-        elif best is not None and widths[best] >= usual and re.match(r"\s*-?\d", "".join(cells)):
+        columns, starts = Columns(cells), ["".join(cells), *cells[clock : clock + 1]]
+        if clocks := columns.times if time is None else columns.matches(time):
+            if best is None or widths[row] >= min(widths[best], usual):
+                best, clock = row, clocks[0]
+        elif best is not None and widths[best] >= usual and any(map(_NUMBER.match, starts)):
             break
     row = widths.index(usual) if best is None else best
     return best is not None, widths[row], row
