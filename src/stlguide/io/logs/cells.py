@@ -42,7 +42,7 @@ class Cells:
         self.labels: dict[str, dict[float, str]] = {}  # by heading
 
     def values(self, column: pa.Array, heading: str, rows: np.ndarray, text: bool) -> np.ndarray:
-        convert, column = self._codes if text else self._numbers, _decoded(column)
+        convert, column = self._codes if text else self._known, _decoded(column)
         if not column.null_count:
             return convert(column, heading, rows)
         filled, values = flags(column.is_valid()), np.full(len(rows), np.nan)
@@ -92,6 +92,12 @@ class Cells:
             )
         return self._dates.complete(stamps, rows) if self._dates else stamps
 
+    def _known(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
+        values = self._numbers(column, heading, rows)
+        if np.isnan(values[lost := values.argmin()]):  # it stops at a NaN
+            raise InputError(f"{self._noun} {rows[lost]}: {heading!r} is NaN")
+        return values
+
     def _numbers(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
         if pa.types.is_temporal(column.type):  # in seconds; a date in those since 1970
             return _nanoseconds(column).view(np.int64) / 1e9
@@ -103,8 +109,6 @@ class Cells:
             values = self._spelt_numbers(column, heading, rows)
         if _is_text(column):
             self._point = self._point or self._first_match(column, r"\.", heading, rows)
-        if np.isnan(values[lost := values.argmin()]):  # it stops at a NaN
-            raise InputError(f"{self._noun} {rows[lost]}: {heading!r} is NaN")
         return values
 
     def _spelt_numbers(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
