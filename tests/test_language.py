@@ -115,6 +115,7 @@ def test_text_may_be_the_name_of_a_definition_or_a_column():
     formula, names, _ = read_task("G auto", {"auto": 'mode == "auto"'}, ("mode", "auto"))
     assert names == ("mode",) and str(formula.operand.operand) == 'mode == "auto"'
     assert read_task("mode == 'ON'", None, ("mode",)) == read_task('mode == "ON"')
+    assert read_task('x == "x ref"', None, ("x", "x ref")) == read_task("x == `x ref`")
 
 
 @pytest.mark.parametrize(

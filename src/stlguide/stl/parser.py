@@ -16,7 +16,7 @@ from typing import Any
 from stlguide.expr import arrays
 from stlguide.expr.arrays import Array, Numeric, constant, whole_number
 from stlguide.expr.conditions import Conditions, Truth, connect, each, single, throughout
-from stlguide.expr.notation import BINDING, COMPARISONS, PREFIX, SIGN, keyword
+from stlguide.expr.notation import BINDING, COMPARISONS, NAME, PREFIX, SIGN, keyword
 from stlguide.expr.shapes import entry_name
 from stlguide.expr.tree import Expr, number
 from stlguide.runtime.errors import InputError, located, unknown
@@ -150,8 +150,11 @@ class Parser(Cursor):
         place, right = self.position + 1, self.peek(1)
         if not self.scope.logged:
             return None
-        unknown_name = self.scope.strict and not self.knows(right.text)
-        if self.source.is_text(place) or (unknown_name and self.source.may_be_text(place)):
+        if self.knows(right.text):  # it is that name, if the name needs quotes
+            is_text = self.source.is_text(place) and NAME.fullmatch(right.text)
+        else:
+            is_text = (self.source.may_be_text if self.scope.strict else self.source.is_text)(place)
+        if is_text:
             self.position += 2
             return self.at(right, texts.reads, left, op, right.text)
         word = keyword(right.text) if right.kind == "word" and not self.knows(right.text) else ""

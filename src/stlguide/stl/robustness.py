@@ -2,10 +2,11 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -122,8 +123,7 @@ class Robustness:
 
     def _in_blocks(self, node: Formula, count: int, length: int) -> Bounds:
         whole: list[np.ndarray] = []
-        for start in range(0, count, length):
-            stop = min(start + length, count)
+        for start, stop in _blocks(range(count), length):
             lower, upper = self._RULES[type(node)](self.since(start), node, stop - start)
             whole = whole or [np.empty((*lower.shape[:-1], count), lower.dtype)]
             if lower is not upper and len(whole) == 1:
@@ -181,8 +181,8 @@ class Robustness:
         if not (length and samples):
             return None
         pick, found = np.minimum if isinstance(node, tree.Always) else np.maximum, None
-        for start in samples[::length]:
-            block = self.since(start).bounds(node.operand, min(length, samples.stop - start))
+        for start, stop in _blocks(samples, length):
+            block = self.since(start).bounds(node.operand, stop - start)
             lower = pick.reduce(block[0], axis=-1, keepdims=True)
             upper = lower if block[0] is block[1] else pick.reduce(block[1], axis=-1, keepdims=True)
             found = _joined(pick, found, (lower, upper)) if found else (lower, upper)
@@ -295,6 +295,12 @@ def _extent(node: Formula) -> float:
     """How far its windows reach, ahead and back together."""
     own = node.window.high if isinstance(node, tree.Temporal | tree.Past) else 0
     return own + max(map(_extent, node.children), default=0)
+
+
+def _blocks(samples: range, length: int) -> Iterator[tuple[int, int]]:
+    """The last is short, since near the end two bounds must be kept where elsewhere one will do."""
+    tail = samples[-min(length // 32 + 1, len(samples))]
+    return pairwise([*range(samples.start, tail, length), tail, samples.stop])
 
 
 def _reversed(bounds: Bounds) -> Bounds:

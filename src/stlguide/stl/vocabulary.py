@@ -50,10 +50,12 @@ def parse(text: str, definitions: Definitions | None = None) -> Formula:
 
 def as_definitions(given: Any) -> Definitions:
     """The argument `definitions`, where None is none."""
+    if given is None or (type(given) is dict and not given):  # short traces notice the checks
+        return {}
     check_type("definitions", given, Mapping | None, "a dictionary")
-    for name in given or ():
+    for name in given:
         check_type("each name in definitions", name, str)
-    return given or {}
+    return given
 
 
 def scope_of(
@@ -170,7 +172,7 @@ def _uses(value: Any, definitions: Mapping[str, Any], logged: bool) -> Iterator[
         source = Tokens(text, definitions.__contains__)
         hidden = {*getattr(value, "parameters", ()), *source.variables()}
         for place, token in enumerate(source.tokens[:-1]):
-            if logged and source.is_text(place):
+            if logged and source.is_text(place) and NAME.fullmatch(token.text):
                 continue
             if table := table_in(token.text, definitions):
                 yield table
