@@ -171,6 +171,8 @@ def test_only_a_regular_log_has_holes():
     assert longest_step(np.repeat(np.arange(20.0), 9000)) == 5
     assert longest_step(np.array([0, 1, 2, 3, 600, 601.0])) == 5
     assert longest_step(np.cumsum([1, 1, 1, 37.0] * 50 + [6e4])) == 320
+    assert longest_step(np.cumsum(([1.0] * 6 + [34]) * 100 + [6e4])) == 170
+    assert longest_step(np.cumsum(([1.0] * 200 + [34]) * 100)) == 5
     arrivals = rng.exponential(size=50_000)
     assert arrivals.max() < longest_step(arrivals.cumsum()) < 40
     for irregular in rng.pareto(0.5, 900).cumsum(), np.array([0, 1, 2, 3, 12.0]), np.zeros(9):

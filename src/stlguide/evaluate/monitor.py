@@ -36,7 +36,7 @@ class Monitor:
 
     Samples carry their time, or are `dt` apart; a problem has its own `dt`.
     A step longer than `max_gap` is a hole; by default the pace of the samples decides.
-    Memory stays bounded unless an operator with no upper bound lies inside another such operator.
+    Memory stays bounded unless an unbounded future operator lies inside another unbounded one.
     """
 
     def __init__(

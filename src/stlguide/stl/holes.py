@@ -27,20 +27,28 @@ _BLOCK = 1 << 13
 
 def longest_step(stamps: np.ndarray) -> float:
     """The longest step that is no hole. It is infinite for a log that has no regular pace."""
-    usual, steady = _pace(stamps)
-    if steady:  # a few steady steps may be chance, so they make a hole only of a vast one
-        return usual * LONGEST if steady >= _SURE or _widest(stamps) > usual * _VAST else math.inf
-    # Stamps taken on receipt come in bursts, and keep a pace only over many steps.
-    burst, steady = _pace(stamps[::_BURST])
-    return max(burst, usual * LONGEST) if steady else math.inf
+    usual, steady = _pace(steps := _some_steps(stamps))
+    if not steady:  # stamps taken on receipt may keep a pace only over many steps
+        span, steady = _pace(_some_steps(stamps[::_BURST]))
+        return max(span, usual * LONGEST) if steady else math.inf
+    pause, recurring = _pace(steps[steps > usual * LONGEST])
+    if recurring >= max(_SURE, len(steps) / _BURST):  # between bursts, or at a second rate
+        return pause * LONGEST
+    # A few steady steps may be chance, so they make a hole only of a vast one.
+    return usual * LONGEST if steady >= _SURE or steps.max() > usual * _VAST else math.inf
 
 
-def _pace(stamps: np.ndarray) -> tuple[float, int]:
-    """The median step that is not 0, and how many are near it; 0 unless most are."""
+def _some_steps(stamps: np.ndarray) -> np.ndarray:
+    """Those that are not 0; of a long log, enough to judge by."""
     places = (_SPREAD * (len(stamps) - 1)).astype(np.intp) if len(stamps) > _ENOUGH else _NONE
     if np.count_nonzero(steps := stamps[places + 1] - stamps[places]) < _ENOUGH // 8:
         steps = np.diff(stamps)
-    if len(steps := steps[steps > 0]) < _FEWEST:
+    return steps[steps > 0]
+
+
+def _pace(steps: np.ndarray) -> tuple[float, int]:
+    """The median step, and how many are near it; 0 unless most are."""
+    if len(steps) < _FEWEST:
         return math.inf, 0
     usual = float(np.partition(steps, middle := (len(steps) - 1) // 2)[middle])
     steady = int(np.count_nonzero((steps >= usual / _STEADY) & (steps <= usual * _STEADY)))

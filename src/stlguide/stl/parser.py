@@ -151,7 +151,7 @@ class Parser(Cursor):
         if not self.scope.logged:
             return None
         if self.knows(right.text):  # it is that name, if the name needs quotes
-            is_text = self.source.is_text(place) and NAME.fullmatch(right.text)
+            is_text = self.source.is_text(place) and bool(NAME.fullmatch(right.text))
         else:
             is_text = (self.source.may_be_text if self.scope.strict else self.source.is_text)(place)
         if is_text:
