@@ -183,10 +183,12 @@ class Turns:
             if opening and self._missed[False] > self._reached:
                 haste = False  # the first two differ in ambition instead
             room = max(self._missed[haste] - self._reached, 0)
-            ambition = (
-                settings.MODEST[haste] if self._team.widens else settings.AMBITIONS[place % 4]
-            )
-            ambition = settings.FIRST_AMBITION if opening and not place else ambition
+            if self._team.widens:
+                ambition = settings.MODEST[haste]
+            elif opening and not place:
+                ambition = settings.FIRST_AMBITION
+            else:
+                ambition = settings.AMBITIONS[place % 4]
             margin = self._reached + ambition * room
             spread = settings.SHUFFLE * bool(self._planner.objectives)
             lengths = self._rng.lognormal(0, spread, len(sharing.lengths)) * sharing.lengths
