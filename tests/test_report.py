@@ -207,6 +207,12 @@ def test_the_signal_that_fails_is_never_left_out(tmp_path):
     assert captions[0] == "last" and any(each.endswith("last &lt;= 3") for each in captions)
 
 
+def test_of_too_many_regions_the_one_that_was_entered_is_drawn(monkeypatch):
+    monkeypatch.setattr("stlguide.report.scene._MOST_REGIONS", 2)
+    task = " & ".join(f"G !ball((x, y), ({k}, 2), 0.3)" for k in range(5))
+    assert any(abs(region.loops[0][0].mean() - (4 + 2j)) < 0.05 for region in regions(task)[0])
+
+
 FAR = """
 task = "F goal & G !rock"
 min_robustness = 0.05

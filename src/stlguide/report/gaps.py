@@ -32,9 +32,12 @@ class Gap:
 
 
 def gaps_of(record: Record, bodies: list[Body]) -> list[Gap]:
-    """Of the worst faults, for each body that they speak of."""
+    """Of the worst faults, for each body that they speak of. A name such as `apart` gets one."""
+    kinds: dict[Fault | str, Fault] = {}
+    for fault in record.faults if record.verdict != "inconclusive" else ():
+        kinds.setdefault(fault if is_timed(fault.formula) else fault.within or fault, fault)
     found, most = [], 2 if bodies[0][0] == TIME else _MOST_GAPS
-    for fault in record.faults[:most] if record.verdict != "inconclusive" else ():
+    for fault in list(kinds.values())[:most]:
         why = fault.explanation
         read = [i for i, body in enumerate(bodies) if not why.values.keys().isdisjoint(body)]
         if why.predicate is None or len(read) > 2:

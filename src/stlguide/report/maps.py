@@ -211,7 +211,7 @@ class _View:
         heights = [(top + bottom) / 2] * bool(bottom - top > 50)  # on the line, if it is long
         heights += [bottom + 22, top - 22, bottom + 35, top - 35]
         if words := fitted(gap.words, 300, 11):
-            self.put(words, ends[:, 0].mean(), heights, INK, always=True)
+            self.put(words, ends[:, 0].mean(), heights, INK, always=gap is self.plane.gaps[0])
 
     def put(self, name: str, x: float, heights: list, colour: str, always: bool = False) -> None:
         """A label at one of `heights`: clear of other labels and, if it can be, of paths."""

@@ -18,7 +18,7 @@ from stlguide.report.record import Record
 from stlguide.report.svg import Panel, span
 from stlguide.stl.normal import Node, normalise
 from stlguide.stl.predicates import margin_of, pieces, split_kinks
-from stlguide.stl.tree import Named
+from stlguide.stl.tree import Formula, Named
 
 # Regions are rewritten in these names, so that one which several robots share is drawn once.
 _AXES = ("across ", "up ", "depth ")
@@ -147,27 +147,11 @@ def _plane(
         tracks[0].append(part.real)
         tracks[1].append(part.imag)
     box = np.array([span(*tracks[0], pad=0), span(*tracks[1], pad=0)])
-    places: dict[Expr, tuple[_Condition, Expr]] = {}
-    readers: dict[Expr, list[tuple[str, int, Expr, Expr]]] = {}
-    for condition in (each for each in conditions if not clearances(each.margin)):
-        for body, part in parts_by_body(condition.margin, bodies):
-            renamed = dict(zip(body, map(signal, _AXES), strict=False))
-            (margin,) = substitute([part], renamed)
-            # A place that is both sought and, at other times, avoided is drawn once, as a goal.
-            place = margin.args[0] if margin.op == "neg" else margin
-            if place not in places or place is margin:
-                places[place] = condition, margin
-            readers.setdefault(place, []).append((condition.name, bodies.index(body), part, margin))
-    shapes = {}
-    for place, (condition, margin) in places.items():
-        alike = [reader for reader in readers[place] if reader[3] is margin]
-        named = replace(condition, name=shared_name([name for name, *_ in alike]))
-        parts = {index: part for _, index, part, _ in alike}
-        shapes[place] = _Shape(record, named, margin, bodies, parts)
-    moving = [shape for shape in shapes.values() if len(shape.times) > 1]
-    drawn = [shape for shape in shapes.values() if shape not in moving[_MOST_MOVING:]][
-        :_MOST_REGIONS
-    ]
+    gaps = gaps_of(record, bodies)
+    reasons = [record.explanation, *(gap.fault.explanation for gap in gaps)]
+    shapes = _shapes(record, bodies, conditions, [why.predicate for why in reasons])
+    surplus = [shape for shape in shapes if len(shape.times) > 1][_MOST_MOVING:]
+    drawn = [shape for shape in shapes if shape not in surplus][:_MOST_REGIONS]
 
     centre, reach = box.mean(1, keepdims=True), np.diff(box)
     around = (reach * [[0.5], [2]] if timed else 2 * reach.max()) * np.array([[-1, 1]] * 2)
@@ -175,7 +159,6 @@ def _plane(
         box,
         *(e for shape in drawn if (e := shape.locate(centre, around, timed)) is not None),
     ]
-    gaps = gaps_of(record, bodies)
     extents += [np.c_[gap.end, gap.end] for gap in gaps]
     extents += floors.framing(floor, box)
     box = np.stack([np.min(extents, 0)[:, 0], np.max(extents, 0)[:, 1]], 1)
@@ -188,6 +171,29 @@ def _plane(
     regions = [shape.region(centre + reach * [-0.53, 0.53]) for shape in drawn]
     seen = [region for region in regions if any(region.loops)]
     return Plane(bodies, box, seen, len(shapes) - len(drawn), robot, floor, gaps)
+
+
+def _shapes(
+    record: Record, bodies: list, conditions: list[_Condition], deciding: list[Formula | None]
+) -> list["_Shape"]:
+    """One for each place. Those that are `deciding` come first, as only so many are drawn."""
+    # For each place as it is drawn: the conditions, and the part of each that reads a body.
+    readers: dict[Expr, list[tuple[_Condition, int, Expr]]] = {}
+    for condition in (each for each in conditions if not clearances(each.margin)):
+        for body, part in parts_by_body(condition.margin, bodies):
+            (margin,) = substitute([part], dict(zip(body, map(signal, _AXES), strict=False)))
+            readers.setdefault(margin, []).append((condition, bodies.index(body), part))
+    blamed = {margin_of(floors.of_points(each)) for each in deciding if each is not None}
+    blamed |= {-margin for margin in blamed}
+    shapes = []
+    for margin in sorted(readers, key=lambda m: blamed.isdisjoint(p for *_, p in readers[m])):
+        # A place that is both sought and, at other times, avoided is drawn once, as a goal.
+        if not (margin.op == "neg" and margin.args[0] in readers):
+            alike = [condition for condition, *_ in readers[margin]]
+            named = replace(alike[-1], name=shared_name([each.name for each in alike]))
+            parts = {body: part for _, body, part in readers[margin]}
+            shapes.append(_Shape(record, named, margin, bodies, parts))
+    return shapes
 
 
 class _Shape:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from stlguide.expr.notation import CALL, Printable, show
+from stlguide.expr.arrays import Array
+from stlguide.expr.conditions import Conditions
+from stlguide.expr.notation import CALL, show
 from stlguide.report.charts import STRETCHES
 from stlguide.report.faults import FEW_SIGNALS, Stretch
 from stlguide.report.packing import Pack
@@ -15,11 +17,11 @@ from stlguide.report.picture import colour_of
 from stlguide.report.record import Record
 from stlguide.report.svg import safe, tag
 from stlguide.stl import tree
-from stlguide.stl.names import Template
+from stlguide.stl.names import Resource, Template
 from stlguide.stl.printing import brief, rounded
 
 ROWS = 9  # round the cursor
-_MOST_PARTS, _MOST_DEFINITIONS, _LONGEST = 40, 100, 600
+_MOST_PARTS, _MOST_DEFINITIONS, _MOST_ENTRIES, _LONGEST = 40, 100, 24, 600
 
 
 def table(heads: Sequence[str], rows: Iterable[str], kind: str) -> str:
@@ -101,10 +103,10 @@ def header(record: Record) -> str:
     names = list(filter(None, [record.name, record.source]))
     figures = (tag("dt", safe(k)) + tag("dd", safe(v)) for k, v in record.figures.items())
     facts = [log.place(why.sample)] if log else []
-    if log and places(record)[2:] and facts[0]:
+    if log and places(record)[2:]:
         facts.append(f"{places(record)[1]} = {log.stamp(why.sample)}")
     facts += [f"{name} = {value_at(record, name, why.sample)}" for name in why.values][:12]
-    where = f" ({', '.join(filter(None, facts))})" * (any(facts) and record.reason == why.reason)
+    where = f" ({', '.join(facts)})" * (bool(facts) and record.reason == why.reason)
     return tag(
         "header",
         tag("h1", safe(record.verdict.capitalize()), style=f"color:{colour_of(record)}")
@@ -206,16 +208,21 @@ def definitions(record: Record) -> str:
 
 
 def _spelt(value: Any) -> str:
-    if isinstance(value, Template):
-        return value.text
-    value = getattr(value, "whole", None) or value if hasattr(value, "settled") else value
-    if isinstance(value, tree.Named):
-        return show(value.operand)
-    if isinstance(entries := getattr(value, "entries", value), np.ndarray | list | tuple):
-        shown = [_spelt(entry) for entry in entries[:50]] if np.ndim(entries) else [str(entries)]
-        return f"[{', '.join(shown + ['...'] * (len(shown) == 50))}]"
-    if isinstance(value, float):
-        return rounded(value, 12)
-    return (
-        show(value) if isinstance(value, Printable) else getattr(value, "kind", None) or str(value)
-    )
+    """A definition, whether it is as the user gave it or as the parser read it."""
+    match value:
+        case Template():
+            return value.text
+        case Resource():
+            return value.kind
+        case Conditions() if value.whole is not None:
+            return _spelt(value.whole)
+        case Array() | Conditions():
+            return _spelt(value.entries)
+        case tree.Named():
+            return show(value.operand)
+        case list() | tuple() | np.ndarray(ndim=1 | 2 | 3 | 4):
+            more = ["..."] * (len(value) > _MOST_ENTRIES)
+            return f"[{', '.join([*map(_spelt, value[:_MOST_ENTRIES]), *more])}]"
+        case float():
+            return rounded(value, 12)
+    return str(value)
