@@ -104,7 +104,7 @@ class Pack:
         return self._places[known]
 
     def closed(self) -> dict[str, Any]:
-        """For `unpack` in page.js."""
+        """For `unpack` in packing.js."""
         samples = self.add(np.arange(self._size), ranged=False)
         zipped = b"".join([*self._zipped, self._zipper.flush()])
         return {"series": self._entries, "samples": samples, "bytes": b64encode(zipped).decode()}

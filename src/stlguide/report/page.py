@@ -25,6 +25,7 @@ from stlguide.runtime.errors import InputError
 from stlguide.stl.printing import brief
 
 FORMAT = 2
+_FILES = ("page.css", "packing.js", "charts.js", "maps.js", "page.js")
 _SMALL = (364, 124)
 _MOST_CHARTS, _MOST_COLUMNS, _MOST_IN_FULL = 48, 8, 12
 _ORDER = ("violated", "not solved", "inconclusive", "satisfied", "solved")
@@ -43,7 +44,8 @@ def save_report(result: Any, path: str | PathLike[str]) -> None:
         body = _article(record, MOST_VALUES)
     else:
         title, body = _several(results)
-    style, script = (Path(__file__).with_suffix(e).read_text("utf-8") for e in (".css", ".js"))
+    style, *scripts = (Path(__file__).with_name(name).read_text("utf-8") for name in _FILES)
+    script = "\n".join(['"use strict";', *scripts])
     write_atomically(
         path,
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -242,7 +244,7 @@ def _figures(record: Record, pack: Pack, pending: list[Pending]) -> str:
 
 
 def _reading(record: Record, chart: Chart, sample: int) -> tuple[str, str]:
-    """A chart's value in words, and its truth. `reading` in page.js says the same."""
+    """A chart's value in words, and its truth. `reading` in charts.js says the same."""
     value = float(chart.values[sample])
     if chart.truth is None:
         if chart.words and not np.isnan(value):

@@ -46,7 +46,7 @@ def digits_of(record: Record) -> int:
 
 
 def exactly(value: float, digits: int) -> str:
-    """A number of single precision has only its own digits. page.js has the same function."""
+    """A number of single precision has only its own digits. packing.js has the same function."""
     if abs(value) < 1e7 and float(np.float32(value)) == value:
         value = float(str(np.float32(value)))
     return "unknown" if math.isnan(value) else rounded(value, digits)
