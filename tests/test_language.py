@@ -70,6 +70,7 @@ def test_an_operators_word_can_still_be_defined(word):
         trace = {"t": [0, 1], "x": [3, -1]}
         found = check(text.replace("N", word), trace, definitions=renamed)
         assert found.robustness == check(text, trace, definitions=definitions).robustness
+        assert parse(text.replace("N", word), renamed) == found.task
 
 
 SPECIFICATION = """/** A car keeps its distance. **/
@@ -190,6 +191,7 @@ running = "u^2 + v^2"
     [
         "F goal & G (door -> once key)  # the key comes first",
         "F (goal & once[2,3] key)",
+        "F goal & G (2 <= X <= 3 -> once[0,2] key)",
         "F goal & G (rise(goal) -> F[0,3] key)",
     ],
 )
@@ -213,6 +215,15 @@ def test_a_plan_can_speak_of_the_past(task):
 def test_what_cannot_be_planned_is_refused(task, message):
     with pytest.raises(InputError, match=message):
         stlguide.loads(DOOR).replace(task=task)
+
+
+def test_a_sliding_horizon_remembers_what_came_before_it():
+    task = "F[0,6] G[0,1] goal & G[0,6] (2 <= X <= 3 -> once[0,3] key)"
+    own = stlguide.loads(DOOR, {"task": task})
+    states = np.array([[0, 0], [0, 3], [1, 3], [2.5, 2]] + [[4, 0]] * 13, float)
+    problem, whole = own.augmented, own.remembered(states, np.zeros((16, 2)))
+    signals = dict(zip(problem.system.states, whole.T, strict=True))
+    assert evaluate(problem.task.always(0, 1.5), signals, problem.times).satisfied
 
 
 def test_a_sliding_horizon_refuses_to_forget_what_the_task_recalls():

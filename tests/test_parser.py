@@ -127,6 +127,11 @@ def doubling(operator, first):
         ("abs(" * 5000 + "x" + ")" * 5000 + " > 0", {}, "nested too deeply"),
         ("x" + "^x" * 5000 + " > 0", {}, "nested too deeply"),
         ("x > 0 & " * 50_000, {}, "too long"),
+        (
+            "all(x > 0 for i in range(2) if " + "true iff (" * 40 + "true" + ")" * 41,
+            {},
+            "too large",
+        ),
         ("d200", doubling("&", "x > 0"), "too large"),
         ("d200 > 0", doubling("+", "x"), "too large"),
         ("d0", {f"d{k}": f"!d{k + 1}" for k in range(3000)} | {"d3000": "x > 0"}, "too deeply"),

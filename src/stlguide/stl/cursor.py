@@ -110,7 +110,7 @@ class Cursor:
             return op if looks_like_sign else ""
         if after[:2] == ("word", "U") and not is_name:
             return op
-        return op if self.source.starts_operand(self.position + 1) else ""
+        return op * self._operand_follows()
 
     def _soft_prefix_word(self) -> str:
         word, after = self.peek().text, self.peek(1)
@@ -128,7 +128,11 @@ class Cursor:
         if after.kind in ("+", "-"):
             # With no list of signals, `next -1` is more likely a difference.
             return op * (surely and (self.names.strict or op in "OH") and self._sign_follows())
-        return op * self.source.starts_operand(self.position + 1)
+        return op * self._operand_follows()
+
+    def _operand_follows(self) -> bool:
+        is_call = self.names.is_template(self.peek(1).text) and self.peek(2).kind == "("
+        return is_call or self.source.starts_operand(self.position + 1)
 
     def _sign_follows(self) -> bool:
         sign = self.peek(1)

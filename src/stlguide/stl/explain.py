@@ -215,11 +215,8 @@ class _Explainer:
         elif isinstance(node, tree.Past):
             if self.lies_before_start(node, sample):
                 return None
-            start, ahead, way = (
-                self.timeline.reach_back(node.window, sample),
-                tree.mirrored(node),
-                -1,
-            )
+            start, ahead = self.timeline.reach_back(node.window, sample), tree.mirrored(node)
+            way = -1
         line = self.timeline.part(start, stop)
         line, samples = line if way > 0 else line.mirrored(), np.arange(min(line.size, _LONG))
         values = [

@@ -63,10 +63,8 @@ class _Grid:
             awaited = not isinstance(part, tree.Historically)
             said: Formula
             if awaited != always:
-                said, exact = (
-                    type(node)(choice((then, type(node)(rest)))),
-                    exact and last >= self.steps,
-                )
+                said = type(node)(choice((then, type(node)(rest))))
+                exact &= last >= self.steps
             elif always:
                 said = rest.unless(then, 0, high, inclusive=False)
             else:
@@ -74,7 +72,7 @@ class _Grid:
             if exact:
                 return said
             if awaited and not any(map(tree.is_timed, (rest, then))):
-                implied.append(said)
+                implied.append(self.begun(1) | said)  # a sliding horizon begins the task anew
         # The order of events adds nothing, but routes are first sought without the memory.
         return all_of([node, *implied])
 

@@ -107,6 +107,8 @@ class Parser(Cursor):
         value = self.at(token, function, *arguments)
         if isinstance(value, Array | Conditions) and value.entries.dtype == object:
             self.at(token, self.sizes.expand, value.entries.size)
+        elif isinstance(value, Formula) and value.spelt:  # it holds an operand twice
+            self.at(token, self.sizes.check, value)
         return value
 
     def climb(self, weakest: int) -> Any:
@@ -181,7 +183,8 @@ class Parser(Cursor):
         if op in _EQUIVALENCES:
             return self.made(token, connect, _EQUIVALENCES[op], left, right)
         left, right = (self.at(token, single, side) for side in (left, right))
-        return _WAITS[op[0]](left, right, window.low, window.high, inclusive=op in _WAITS)
+        waiting = partial(_WAITS[op[0]], inclusive=op in _WAITS)
+        return self.made(token, waiting, left, right, window.low, window.high)
 
     def window(self) -> Window:
         if self.peek().kind != "[":

@@ -44,7 +44,7 @@ class _Statements(Parser):
             self.sizes.check_value(value)
             if isinstance(value, Truth):
                 value, self.unused[target.text] = value.named(target.text), target
-            self.bound = self.bound | {target.text: value}
+            self.bound[target.text] = value
         if self.peek().kind != "end":
             raise self.unexpected("an operator")
         if target and target.text not in self.declared and not isinstance(value, Truth):

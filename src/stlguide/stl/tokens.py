@@ -113,11 +113,12 @@ class Tokens:
         return token.text not in ("for", "if") and keyword(token.text) not in INFIX_WORDS
 
     def joins(self, place: int) -> bool:
-        """Whether an interval or an operand follows the word at `place`, as after an operator."""
-        after = self.tokens[place + 1]
+        """Whether an operand follows the word at `place` and any interval, as after an operator."""
+        interval = self.tokens[place + 1].kind == "[" and self.holds_list(place + 1)
+        after = self.tokens[(self._lists[place + 1] if interval else place) + 1]
         if after.kind == "word":
             return after.text not in ("for", "if") and keyword(after.text) not in INFIX_WORDS
-        return after.kind in _OPERAND_STARTS or (after.kind == "[" and self.holds_list(place + 1))
+        return after.kind in _OPERAND_STARTS
 
     def starts_line(self, place: int) -> bool:
         return "\n" in self.text[self.tokens[place - 1].start : self.tokens[place].start]
