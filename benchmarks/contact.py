@@ -2,8 +2,8 @@
 
     python benchmarks/contact.py [PROBLEM.toml ...] [--seeds 10] [--rollouts 1250]
 
-Each peer runs with every setting of a grid, and its best on these very seeds is shown. Nothing in
-guided PI2 was chosen on `gate`. One of its rules came from a failure on `sweep`, but no constant.
+Each peer tries every setting of a grid on two of the seeds, and runs the best on all. Plain `solve`
+has its own budget, and two seeds. Nothing in guided PI2 was chosen on `drawer`.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import stlguide
 from stlguide.evaluate.rollout import rollout
 from stlguide.evaluate.scores import Scores
 from stlguide.guided.guides.feedforward import hats
+from stlguide.runtime.cores import cores
 
 # An arm with two servos sweeps a box, which can turn, into a bay, and then withdraws.
 SWEEP = """<mujoco><option timestep="0.01" integrator="implicitfast"/><worldbody>
@@ -40,7 +41,17 @@ GATE = """<mujoco><option timestep="0.01" integrator="implicitfast"/><worldbody>
 <body pos="0.6 0.5 0"><joint axis="0 0 1" damping="0.1" frictionloss="0.02"/>
  <geom type="capsule" size="0.02" fromto="0 0 0 0 -0.5 0" mass="0.5"/></body></worldbody><actuator>
 <motor joint="x" ctrlrange="-2 2"/><motor joint="y" ctrlrange="-2 2"/></actuator></mujoco>"""
-KNOTS, SPREADS, SAMPLES = (6, 12), (0.15, 0.4), 16
+# A finger gets behind the handle of a drawer, pulls it open, and shuts it again.
+DRAWER = """<mujoco><option timestep="0.01" integrator="implicitfast"/><worldbody>
+<body><joint name="x" type="slide" axis="1 0 0"/><joint name="y" type="slide" axis="0 1 0"/>
+ <geom size="0.02" mass="0.5"/></body>
+<body pos="0.3 0.15 0"><joint type="slide" axis="-1 0 0" damping="5" frictionloss="1"/>
+ <geom type="capsule" size="0.01" fromto="0 -0.06 0 0 0.06 0" mass="0.1"/>
+ <geom type="capsule" size="0.01" fromto="0 0.06 0 0.12 0.06 0" mass="0.1"/>
+ <geom type="box" size="0.02 0.2 0.05" pos="0.14 0 0" mass="0.8"/></body></worldbody><actuator>
+<velocity joint="x" kv="50" ctrlrange="-0.5 0.5"/>
+<velocity joint="y" kv="50" ctrlrange="-0.5 0.5"/></actuator></mujoco>"""
+KNOTS, SPREADS, SAMPLES, FEW_SEEDS = (6, 12), (0.15, 0.4), 16, 2
 
 
 def sweep():
@@ -54,6 +65,12 @@ def gate():
     opened, parked = "abs(qpos[2] - 1.2) <= 0.1", "norm(qpos[0] - 1.1, qpos[1] + 0.2) <= 0.08"
     task = f"F G ({opened} & {parked}) & G norm(qpos[0] - 0.3, qpos[1]) >= 0.12"
     system = stlguide.mujoco_system(mujoco.MjModel.from_xml_string(GATE))
+    return stlguide.Problem(system, {}, task, 8, 0.1, 0.01, "sum(ctrl^2)")
+
+
+def drawer():
+    task = "F (qpos[2] >= 0.2 & F G abs(qpos[2]) <= 0.03) & G qpos[2] >= -0.05"
+    system = stlguide.mujoco_system(mujoco.MjModel.from_xml_string(DRAWER))
     return stlguide.Problem(system, {}, task, 8, 0.1, 0.01, "sum(ctrl^2)")
 
 
@@ -110,12 +127,32 @@ def ours(problem, seed, rollouts):
     return next(step.rollouts for step in solution.history if step.solved), solution.cost
 
 
-def measured(method, problem, seeds, rollouts):
+def timed(method, problem, rollouts, seed):
+    began = time.process_time()
+    return *method(problem, seed, rollouts), time.process_time() - began
+
+
+def summary(runs):
     """Seeds unsolved; the median rollouts to a first plan, and cost; the worst cost; seconds."""
-    began = time.perf_counter()
-    first, cost = np.transpose([method(problem, seed, rollouts) for seed in range(seeds)])
-    seconds = (time.perf_counter() - began) / seeds
-    return np.isinf(cost).sum(), np.median(first), np.median(cost), cost.max(), seconds
+    first, cost, seconds = np.transpose(runs)
+    return np.isinf(cost).sum(), np.median(first), np.median(cost), cost.max(), seconds.mean()
+
+
+def compared(problem, seeds, rollouts, share_out):
+    """The runs of each method."""
+
+    def runs(method, seeds, rollouts=rollouts):
+        return list(share_out(partial(timed, method, problem, rollouts), seeds))
+
+    few, others = range(seeds)[:FEW_SEEDS], range(FEW_SEEDS, seeds)
+    yield "guided PI2", runs(ours, range(seeds))
+    yield "plain solve", runs(ours, few, None)
+    for label, peer in (("CMA-ES", cma_es), ("MPPI", mppi)):
+        grid = [partial(peer, knots=k, spread=s) for k, s in itertools.product(KNOTS, SPREADS)]
+        tried = {method: runs(method, few) for method in grid}
+        # Where no setting solves anything, the one that explores most is taken.
+        best = min(reversed(grid), key=lambda method: summary(tried[method])[:3])
+        yield label, tried[best] + runs(best, others)
 
 
 def main():
@@ -124,18 +161,17 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--rollouts", type=int, default=1250)
     given = parser.parse_args()
-    print("| task | method | solved | first plan | cost | worst | seconds |\n" + "|---" * 7 + "|")
+    print("| task | method | solved | first plan | cost | worst | CPU s |\n" + "|---" * 7 + "|")
     problems = {path: stlguide.load(path) for path in given.problems}
-    for name, problem in (problems | {"sweep": sweep(), "gate": gate()}).items():
-        measure = partial(measured, problem=problem, seeds=given.seeds, rollouts=given.rollouts)
-        rows = {"guided PI2": measure(ours), "plain solve": measure(ours, rollouts=None)}
-        for label, peer in (("CMA-ES", cma_es), ("MPPI", mppi)):
-            grid = itertools.product(KNOTS, SPREADS)
-            rows[label] = min(measure(partial(peer, knots=k, spread=s)) for k, s in grid)
-        for label, (unsolved, first, cost, worst, seconds) in rows.items():
-            solved = f"{given.seeds - unsolved} of {given.seeds}"
-            figures = f"{first:.0f} | {cost:.3f} | {worst:.3f} | {seconds:.1f}"
-            print(f"| {name} | {label} | {solved} | {figures} |", flush=True)
+    problems |= {"sweep": sweep(), "gate": gate(), "drawer": drawer()}
+    with stlguide.open_executor(cores()) as executor:
+        share_out = executor.map if executor else map
+        for name, problem in problems.items():
+            for label, runs in compared(problem, given.seeds, given.rollouts, share_out):
+                unsolved, first, cost, worst, seconds = summary(runs)
+                solved = f"{len(runs) - unsolved} of {len(runs)}"
+                figures = f"{first:.0f} | {cost:.3f} | {worst:.3f} | {seconds:.1f}"
+                print(f"| {name} | {label} | {solved} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

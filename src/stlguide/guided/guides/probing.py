@@ -63,7 +63,7 @@ class Prober:
         self._outputs = system.simulator.outputs(system.outputs) if system.outputs else None
         self._stride = -(-problem.steps // stages)
         self._starts = range(0, problem.steps, self._stride)
-        self._rest = system.saturation(system.simulator.trim(problem.start))
+        self.rest = system.saturation(system.simulator.trim(problem.start))
         self._reads = np.array([np.isin(system.states, names(each)) for each in table.margins])
         self._gaps = [system.simulator.gaps(names(margin)) for margin in table.margins]
         running = problem.cost.running if problem.cost else number(0)
@@ -99,7 +99,7 @@ class Prober:
         stage. It simulates at most `steps`, which must be no fewer than `least`.
         """
         problem, saturation, stride = self._problem, self._problem.system.saturation, self._stride
-        state, plan, taken = np.array(problem.start), self._rest[None], []
+        state, plan, taken = np.array(problem.start), self.rest[None], []
         owed, scale = self._round, np.tile(saturation.scale, _WINDOW)
         left = rounds * owed if self._model else min(rounds * owed, steps)
         for start in self._starts:

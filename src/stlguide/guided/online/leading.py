@@ -1,11 +1,12 @@
-"""How learning opens on a simulator: passes of the probing guide, whose inputs the race refines.
+"""Learning on a simulator: passes of the probing guide, and a search on a surrogate.
 
-A pass takes hundreds of rollouts. One of a trained guide takes a few, as it probes its own model.
+A pass takes hundreds of rollouts. So the search goes first, for as long as it gains quickly, and it
+refines whatever meets the task. A trained guide needs no such help, as its passes take a few.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from typing import Protocol
 
@@ -16,14 +17,21 @@ from stlguide.guided.guides.step_model import WITNESSES, StepModel
 from stlguide.guided.online.candidate import Group, Sample
 from stlguide.guided.online.initialisation import SKETCH_ROLLOUTS, Initialisation
 from stlguide.guided.online.objective import Objective
+from stlguide.guided.online.surrogate import Surrogate
 
 _PASS = 6  # rounds of probes at a stage, on average
-_LEADING = 0.85  # the share of the budget for passes, once the task is met
 _STAGES = (20, 10)  # of fresh passes, in turn: with fewer, the guide looks further ahead
 _WORTHWHILE = 0.05  # of the cost: a pass that gains less is followed by a fresh one
-_ENOUGH_IMAGINED, _MOST_IMAGINED = 6, 16  # passes on a model, with the task met and without
+_LEADING = 0.85  # the share of the budget for passes, once the task is met
+_MOST_PASSES, _IMAGINED = 16, 6  # in a row; and on a model, once it is met
+_GRACE, _QUICK = 3, 0.8  # after so many batches, each must leave this share of the shortfall
+_REFINING, _TRIAL = 64, 5  # batches of the search: as a rule, and on trial against more passes
+_BRISK = 0.08  # of the cost: what that trial must gain
+_NEAR = 0.1  # in typical margins: a pass that misses by less may be mended
 
-_Passes = Generator[list[Group], list[Sample], list[Sample]]
+_Plan = Generator[list[Group], list[Sample], None]
+_Passes = Iterator[tuple[Group, Prober]]
+_Found = Generator[list[Group], list[Sample], Sample]
 
 
 class Account(Protocol):
@@ -41,58 +49,105 @@ class Leader:
         initialisation: Initialisation,
         model: StepModel | None,
         account: Account,
+        random: np.random.Generator,
         check: Callable[[], object],
     ) -> None:
-        self._objective, self._initialisation, self._account = objective, initialisation, account
+        self._objective, self._initialisation = objective, initialisation
+        self._account, self._random = account, random
         self._probers = [Prober(objective.table, stages, check) for stages in _STAGES]
         self._trained = [Prober(objective.table, n, check, model) for n in _STAGES if model]
-        self._led: list[Sample] = []
         if model:  # it has been checked against the simulator
             account.spent += math.ceil(WITNESSES / objective.problem.steps)
 
-    def lead(self, first: Group, sketching: bool, random: np.random.Generator) -> _Passes:
-        """Send the guide along sketch after sketch, adapting funnels to each success."""
-        problem, groups, self._led = self._objective.problem, [first], []
+    def plan(self, first: list[Group], sketching: bool) -> _Plan:
+        """Meet the task and lower its cost, again and again from other sketches."""
+        objective, account = self._objective, self._account
+        start = min((yield first[-account.size :]), key=objective.rank)
+        routes = self._routes(first[-1], sketching)
+        fresh, imagined = (
+            zip(routes, itertools.cycle(it)) for it in (self._probers, self._trained)
+        )
+        for searching in itertools.cycle([True, False]):  # else a pass has no chance to do better
+            best = start
+            if self._trained:
+                best = yield from self._lead(best, imagined, trained=True)
+            if searching and objective.shortfall(best):
+                best = yield from self._approach(best)
+            best = yield from self._lead(best, fresh, trained=False)
+            left, usual = account.rollouts - account.spent, _REFINING * account.size
+            yield from self._refine(best, usual if left > 1.5 * usual else left, narrowing=True)
+
+    def _left(self, share: float = 1) -> int:
+        """Of that share of the budget, in steps."""
+        account, steps = self._account, self._objective.problem.steps
+        return (int(share * account.rollouts) - account.spent - account.size) * steps
+
+    def _routes(self, first: Group, sketching: bool) -> Iterator[Group]:
+        """Without end. Sketches are paid for when the first is needed."""
+        problem, groups = self._objective.problem, [first]
         points = 500 + 50 * len(problem.system.signals)  # stepped, at most, to size the sketches
         sizing = SKETCH_ROLLOUTS + math.ceil(points / problem.steps)
         least = (self._trained or self._probers)[0].least
         if sketching and self._left() >= least + sizing * problem.steps:
             self._account.spent += sizing
-            sketched = self._initialisation.sketched(random)
+            sketched = self._initialisation.sketched(self._random)
             groups = groups * bool(problem.funnels) + sketched[:1] + sketched
-        if self._trained:
-            yield from self._passes(groups, self._trained, random)
-        if not self._met():  # also where a model does not hold, as it never saw such states
-            yield from self._passes(groups, self._probers, random)
-        return self._led
+        yield from itertools.cycle(groups)
 
-    def _met(self) -> bool:
-        return not all(map(self._objective.shortfall, self._led))
+    def _pass(self, group: Group, prober: Prober, steps: int) -> _Found:
+        candidate, rows = group
+        funnels, (path,) = candidate.realise(rows, self._objective.least_lift, 0)
+        before = prober.steps
+        inputs = prober.follow(funnels, path, candidate.inputs, self._random, _PASS, steps)
+        self._account.spent += math.ceil((prober.steps - before) / self._objective.problem.steps)
+        (trial,) = yield [(replace(candidate, inputs=inputs), rows)]
+        return trial
 
-    def _left(self) -> int:
-        """In steps."""
-        account = self._account
-        allowed = int((_LEADING if self._met() else 1) * account.rollouts)
-        return (allowed - account.spent - account.size) * self._objective.problem.steps
+    def _lead(self, best: Sample, fresh: _Passes, trained: bool) -> _Found:
+        """Passes along sketch after sketch. Funnels are adapted to a success, while that pays."""
+        objective, again = self._objective, None
+        finest = (self._trained if trained else self._probers)[0]
+        for done in range(_MOST_PASSES):
+            met = not objective.shortfall(best)
+            share, enough = _LEADING if met else 1, done >= _IMAGINED if trained else not again
+            if (met and enough) or self._left(share) < finest.least:
+                break
+            group, prober = (self._adapted(again), finest) if again else next(fresh)
+            trial = yield from self._pass(group, prober, self._left(share))
+            if not (met or trained) and objective.shortfall(trial) < _NEAR * objective.length:
+                trial = yield from self._approach(trial)
+                if not objective.shortfall(trial):
+                    # Where runs are tame, the search lowers the cost much faster than passes do.
+                    tried = yield from self._refine(trial, _TRIAL * self._account.size)
+                    if _gains(tried, trial, _BRISK):
+                        return tried
+            stale = again and not _gains(trial, again, _WORTHWHILE)
+            again = None if stale or objective.shortfall(trial) else trial
+            best = min(best, trial, key=objective.rank)
+        return best
 
-    def _passes(
-        self, groups: list[Group], probers: list[Prober], random: np.random.Generator
-    ) -> Generator[list[Group], list[Sample], None]:
-        objective, led, finest = self._objective, self._led, probers[0]
-        fresh, again = zip(itertools.cycle(groups), itertools.cycle(probers)), None
-        while self._left() >= finest.least:
-            most = _ENOUGH_IMAGINED if self._met() else _MOST_IMAGINED
-            if probers is self._trained and len(led) >= most:
-                return
-            (candidate, rows), prober = (again, finest) if again else next(fresh)
-            funnels, (path,) = candidate.realise(rows, objective.least_lift, 0)
-            before = prober.steps
-            inputs = prober.follow(funnels, path, candidate.inputs, random, _PASS, self._left())
-            self._account.spent += math.ceil((prober.steps - before) / objective.problem.steps)
-            (trial,) = yield [(replace(candidate, inputs=inputs), rows)]
-            stale = again and trial.cost > led[-1].cost - _WORTHWHILE * abs(led[-1].cost)
-            led.append(trial)
-            again = None
-            if not (stale or objective.shortfall(trial)):
-                adapted, row = trial.candidate.adapted(trial, objective.level(trial), 0)
-                again = replace(adapted, path=None), row[None]
+    def _adapted(self, trial: Sample) -> Group:
+        candidate, row = trial.candidate.adapted(trial, self._objective.level(trial), 0)
+        return replace(candidate, path=None), row[None]
+
+    def _approach(self, start: Sample) -> _Found:
+        """Search until the task is met, or comes nearer only slowly."""
+        search, shortfall = self._search(start), self._objective.shortfall
+        allowed = shortfall(start) / _QUICK**_GRACE
+        while 0 < shortfall(search.best) < allowed:
+            search.tell((yield search.ask(self._account.size, 0)))
+            allowed *= _QUICK
+        return search.best
+
+    def _refine(self, start: Sample, rollouts: int, narrowing: bool = False) -> _Found:
+        account, search, begun = self._account, self._search(start), self._account.spent
+        while (progress := (account.spent - begun) / max(rollouts, 1)) < 1:
+            search.tell((yield search.ask(account.size, progress if narrowing else 0.5)))
+        return search.best
+
+    def _search(self, start: Sample) -> Surrogate:
+        return Surrogate(self._objective, start, self._probers[0].rest, self._random)
+
+
+def _gains(new: Sample, old: Sample, share: float) -> bool:
+    return new.cost < old.cost - share * abs(old.cost)

@@ -10,8 +10,8 @@ and the budget moves to the winner. Once that stops improving, all begins again.
 Beside PI2's samples, each racer runs the plans of the preview guide, which are made on a model that
 is fitted to its rollouts. PI2 goes on from a plan that does better than its samples.
 
-On a simulator the guide has to probe, which takes hundreds of rollouts for one. It then runs a few
-times in place of the scouting, and the race starts from the best inputs that it has found.
+On a simulator the guide has to probe, which takes hundreds of rollouts for one. There a `Leader`
+makes the plan instead.
 """
 
 import itertools
@@ -45,7 +45,6 @@ _MOST_SCOUTS, _PATIENCE = 8, 80  # batches
 _HEATS, _POLISH = 3, 4
 _ROLLOUTS_A_RESTART = 1000  # of the budget: each allows one more race that finds nothing better
 _FINALISTS = 8
-_UNGUIDED = 0.15  # how much less noise a race on a simulator takes, since nothing corrects it
 _FEW = 4  # a candidate with more lanes than this gives one to its mean
 # In typical margins: runs this far apart took different ways, or the same; and a near miss.
 _DISTINCT, _SAME, _NEAR_MISS = 0.25, 0.02, 0.03
@@ -101,8 +100,8 @@ class Learner:
         self._first = self._initialisation.first(start_from)
         self._leader = None
         if problem.system.simulator and guide != "none":
-            model = self.steering.model
-            self._leader = Leader(self.objective, self._initialisation, model, self, check)
+            parts = self.objective, self._initialisation, self.steering.model
+            self._leader = Leader(*parts, self, self._random, check)
         self._finalists: list[Sample] = []
         self._groups: list[Group] = []
         self._trials: list[Sample] = []
@@ -164,6 +163,8 @@ class Learner:
 
     def _plan(self) -> _Plan:
         """Races, one after another until the budget ends or they keep failing to beat a plan."""
+        if self._leader:
+            yield from self._leader.plan(self._first, self.settings.candidates > 1)
         objective, vain = self.objective, 0
         yield from self._race((yield from self._open(again=False)))
         while vain < max(self.rollouts // _ROLLOUTS_A_RESTART, 1):
@@ -175,17 +176,11 @@ class Learner:
     def _open(self, again: bool) -> Generator[list[Group], list[Sample], list[_Racer]]:
         initialisation, several = self._initialisation, self.settings.candidates > 1
         tried = [*(yield self._filled(self._first))]
-        leading = self._leader and self._leader.lead(self._first[-1], several, self._random)
-        if leading and (led := (yield from leading)):
-            self.objective.calibrate(led)
-            best = min(tried + led, key=self.objective.rank)
-            deviation = initialisation.deviation(best) * _UNGUIDED
-            return [_Racer(best.candidate, pi2.Search(best.parameters, deviation), best)]
         stuck = all(map(self.objective.shortfall, tried))
         # The preview guide makes much of a sketch. A network's own routes have the first turn.
         wanted = stuck or (self._demands and (again or self.steering.name == "ppc"))
         affordable = self.spent + SKETCH_ROLLOUTS + 2 * self.size <= self.rollouts
-        if several and wanted and affordable and self.steering.name != "none" and not self._leader:
+        if several and wanted and affordable and self.steering.name != "none":
             self.spent += SKETCH_ROLLOUTS
             sketched = initialisation.sketched(self._random, self._finalists[0])
             for first in range(0, len(sketched), self.size):
