@@ -14,6 +14,8 @@ import numpy as np
 
 import stlguide
 
+UNTRAINED = 6  # placements that are also solved without training, which is slow
+
 
 def trailer():
     """A step function: a tug, driven by velocity, drags a load on a rope that can go slack."""
@@ -30,7 +32,7 @@ def trailer():
     return stlguide.Problem(system, [0, 0, -0.05, 0], task, 8, 0.1, 0.01, "u^2 + v^2")
 
 
-def placed(problem, point, start, random, reachable):
+def placed(problem, point, start, random):
     """The problem with another task, for the `point` (two names) that is at `start`."""
 
     def within(centre, radius):
@@ -41,7 +43,7 @@ def placed(problem, point, start, random, reachable):
         stops = np.cumsum([complex(*start), *legs])
         leg = random.integers(2)
         hole = stops[leg] + legs[leg] * complex(0.5, random.uniform(-0.15, 0.15))
-        if abs(stops - hole).min() >= 0.14 and reachable(stops[1:]).all():
+        if abs(stops - hole).min() >= 0.14:
             first, second, hole = ((z.real, z.imag) for z in (*stops[1:], hole))
             goals = f"F ({within(first, 0.04)} & F {within(second, 0.04)})"
             return problem.replace(task=f"{goals} & G !({within(hole, 0.08)})")
@@ -66,21 +68,22 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--guides", type=Path)
     given = parser.parse_args()
-    systems = {"trailer": (trailer(), ("load_x", "load_y"), (-0.05, 0), np.isfinite)}
+    systems = {"trailer": (trailer(), ("load_x", "load_y"), (-0.05, 0))}
     if given.push:
         problem, puck = stlguide.load(given.push), ("site.puck[0]", "site.puck[1]")
         start = problem.system.simulator.outputs(puck)(np.array(problem.start))
-        systems = {"push": (problem, puck, start, np.isfinite)} | systems
+        systems = {"push": (problem, puck, start)} | systems
     print("| system | guide | budget | solved | first plan | cost | CPU s |\n" + "|---" * 7 + "|")
-    for name, (problem, *where, reachable) in systems.items():
+    for name, (problem, *where) in systems.items():
         file = given.guides and given.guides / f"{name}.safetensors"
         stored = file and file.exists()
         guide = stlguide.load_guide(file) if stored else stlguide.train(problem, out=file)
         random = np.random.default_rng(given.seed)
-        problems = [placed(problem, *where, random, reachable) for _ in range(given.placements)]
+        problems = [placed(problem, *where, random) for _ in range(given.placements)]
         trained = f"trained in {guide.record['seconds']:.0f} s"
-        for label, each, budget in ((trained, guide, 125), ("untrained", "ppc", 1250)):
-            figures = measured(problems, guide=each, rollouts=budget)
+        rows = (trained, guide, 125, problems), ("untrained", "ppc", 1250, problems[:UNTRAINED])
+        for label, each, budget, some in rows:
+            figures = measured(some, guide=each, rollouts=budget)
             print(f"| {name} | {label} | {budget} | {figures} |", flush=True)
 
 

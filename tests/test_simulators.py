@@ -83,6 +83,11 @@ def test_a_body_is_pushed_and_a_seed_gives_one_result(sled):
     assert follow(sled, one.policy).solved
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_far_body_is_reached_in_time_whatever_the_seed(sled, seed):
+    assert stlguide.solve(sled, seed, rollouts=500).solved
+
+
 def test_only_loose_bodies_have_gaps(sled):
     robot = sled.system.simulator
     for name in ("body.sled[0]", "qpos[1]"):
@@ -112,3 +117,15 @@ def test_differences_agree_with_the_slopes():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake()
+
+
+def test_the_search_on_a_surrogate_nears_the_least_cost_before_one_pass_would_end():
+    def step(x, u):
+        return x + 0.1 * np.c_[x[:, 1], u]
+
+    system = stlguide.simulated_system(step, ["x", "v"], ["u"], 0.1, limits="abs(u) <= 3")
+    problem = stlguide.Problem(system, [0, 0], "F x >= 1", 3, 0.1, 0.01, "u^2")
+    solution = stlguide.solve(problem, rollouts=300)
+    least = 1.01**2 / (0.1**3 * (np.arange(30) ** 2).sum())
+    assert next(step.rollouts for step in solution.history if step.solved) < 50
+    assert least * (1 - 1e-6) <= solution.cost <= 1.1 * least

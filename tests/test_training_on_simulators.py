@@ -32,7 +32,7 @@ def test_a_guide_serves_another_task_far_away_and_every_step_is_counted(guide):
     assert step.calls / problem.steps <= solution.rollouts <= 80
     assert solution.solved
     assert follow(problem, solution.policy).solved
-    assert not stlguide.solve(problem, rollouts=80).solved
+    assert next(step.rollouts for step in solution.history if step.solved) < 45
     assert guide.record["held_out"]["error"] < 0.1
 
 

@@ -31,6 +31,7 @@ _RULE = pi2.Rule(sharpness=2)
 _FIRM, _GAP, _COST = 5.0, 0.3, 0.2
 _LATE = 4  # the power by which a lag counts more towards the end: a detour must have time to pay
 _BEHIND = 0.1  # in typical margins: a lag that puts the task at stake
+_WIDE = 0.3  # in typical margins: a gap that is more than room to get round the body
 _PERSISTENCE = 8  # while it is, a stage takes up to this many times its usual rounds
 
 
@@ -181,9 +182,12 @@ class Prober:
             astray = signals[read] - path[read, None, window]
             values += np.linalg.norm(astray, axis=0) @ weights
         # Until the gap to a loose body closes, it is all that an input can change of a margin.
-        for gaps, behind in zip(self._gaps, now < lower.max((1, 2)), strict=True):
+        lagging = now < lower[:, 0, 0] - _BEHIND * self._length
+        for gaps, behind, urgent in zip(self._gaps, now < lower.max((1, 2)), lagging, strict=True):
             if gaps and behind:
-                values += _GAP * gaps(states[:, :: self._stride]).min(-1).clip(0).mean(-1)
+                gap = gaps(states[:, :: self._stride]).min(-1).clip(0)
+                wide = (gap - _WIDE * self._length).clip(0)
+                values += _GAP * (gap + _FIRM * urgent * wide).mean(-1)
         self._typical_cost = self._typical_cost or np.ptp(np.nan_to_num(costs)) / 3
         if self._typical_cost:
             values += _COST * self._length * costs / self._typical_cost

@@ -64,10 +64,10 @@ class Leader:
         objective, account = self._objective, self._account
         start = min((yield first[-account.size :]), key=objective.rank)
         routes = self._routes(first[-1], sketching)
-        fresh, imagined = (
-            zip(routes, itertools.cycle(it)) for it in (self._probers, self._trained)
-        )
-        for searching in itertools.cycle([True, False]):  # else a pass has no chance to do better
+        fresh = zip(routes, itertools.cycle(self._probers))
+        imagined = zip(routes, itertools.cycle(self._trained))
+        # Every other time the guide goes first, as its way may be the cheaper one.
+        for searching in itertools.cycle([True, False]):
             best = start
             if self._trained:
                 best = yield from self._lead(best, imagined, trained=True)
@@ -83,12 +83,13 @@ class Leader:
         return (int(share * account.rollouts) - account.spent - account.size) * steps
 
     def _routes(self, first: Group, sketching: bool) -> Iterator[Group]:
-        """Without end. Sketches are paid for when the first is needed."""
+        """Without end. Sketches are made when first needed, if that leaves room to follow them."""
         problem, groups = self._objective.problem, [first]
         points = 500 + 50 * len(problem.system.signals)  # stepped, at most, to size the sketches
         sizing = SKETCH_ROLLOUTS + math.ceil(points / problem.steps)
-        least = (self._trained or self._probers)[0].least
-        if sketching and self._left() >= least + sizing * problem.steps:
+        # A trained pass is simulated twice: as it goes, and whole.
+        passes = 2 * _IMAGINED * problem.steps if self._trained else self._probers[0].least
+        if sketching and self._left() >= sizing * problem.steps + passes:
             self._account.spent += sizing
             sketched = self._initialisation.sketched(self._random)
             groups = groups * bool(problem.funnels) + sketched[:1] + sketched
@@ -104,12 +105,15 @@ class Leader:
         return trial
 
     def _lead(self, best: Sample, fresh: _Passes, trained: bool) -> _Found:
-        """Passes along sketch after sketch. Funnels are adapted to a success, while that pays."""
+        """Passes along sketch after sketch. Funnels are adapted to a success, while that pays.
+
+        Passes on the simulator itself do not begin if `best` meets the task.
+        """
         objective, again = self._objective, None
         finest = (self._trained if trained else self._probers)[0]
         for done in range(_MOST_PASSES):
             met = not objective.shortfall(best)
-            share, enough = _LEADING if met else 1, done >= _IMAGINED if trained else not again
+            share, enough = _LEADING if met else 1, done >= _IMAGINED if trained else not done
             if (met and enough) or self._left(share) < finest.least:
                 break
             group, prober = (self._adapted(again), finest) if again else next(fresh)
@@ -140,6 +144,7 @@ class Leader:
         return search.best
 
     def _refine(self, start: Sample, rollouts: int, narrowing: bool = False) -> _Found:
+        """With a trust region that is `narrowing` from wide to fine, or else of middle size."""
         account, search, begun = self._account, self._search(start), self._account.spent
         while (progress := (account.spent - begun) / max(rollouts, 1)) < 1:
             search.tell((yield search.ask(account.size, progress if narrowing else 0.5)))
