@@ -255,3 +255,19 @@ def test_a_state_that_swings_out_and_back_is_accurate_beside_its_net_change():
     true = solve_ivp(slopes, (0, 1), [0, 0], "DOP853", rtol=1e-13, atol=1e-15)
     assert abs(true.y[1]).max() > 1e4 * abs(true.y[1, -1])
     np.testing.assert_allclose(after, true.y[:, -1], rtol=2e-7)
+
+
+@pytest.mark.parametrize("width", [1e-3, 1e-5, 1e-7])
+@pytest.mark.parametrize("clock", ["t - 1", "v"])
+@pytest.mark.parametrize(
+    ("pulse", "area"),
+    [
+        ("exp(-(D / W)^2)", math.sqrt(math.pi)),
+        ("where(W - abs(D), 1, 0)", 2),
+        ("max(1 - abs(D) / W, 0)", 1),
+    ],
+)
+def test_a_narrow_pulse_in_a_rate_is_not_stepped_over(pulse, area, clock, width):
+    rate = f"{pulse} / W".replace("D", f"({clock} - 0.2321)").replace("W", str(width))
+    after = system(rate, "1 + u").dynamics(DT).step(np.zeros((1, 3)), TIME)
+    assert after[0, 0] == pytest.approx(area, rel=1e-4)

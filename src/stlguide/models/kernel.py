@@ -18,7 +18,11 @@ _STIFF = cython.declare(cython.double, 2.5)  # the step times the fastest rate
 # Times lie this share inside the step, so that a switch at a sample belongs to one step alone.
 _INSET = cython.declare(cython.double, 1e-10)
 _SHORTEST = cython.declare(cython.double, 1e-13)  # of a step: no error can shorten it further
-_FINEST_WATCH = cython.declare(cython.double, 0.002)
+# Of a step, down to which a switch is tracked: for a verdict's first attempts, and otherwise. A
+# quantity that rests at its switch would use up any number of attempts.
+_FINEST_WATCH = cython.declare(cython.double, 1e-9)
+_COARSE_WATCH = cython.declare(cython.double, 0.002)
+_FINE_ATTEMPTS = cython.declare(cython.int, 400)
 _NOISE = cython.declare(cython.double, 1e-8)  # of a rate's terms; its tolerance is their rounding
 _SWING = cython.declare(cython.double, 100)  # times a state's net change; see `_swung`
 _STRUGGLING = cython.declare(cython.int, 500)  # attempts, after which rounding is the likely cause
@@ -384,11 +388,13 @@ class Integrator:
         point, stride = self.point[lane], self.stride[lane]
         self.tries[lane] += 1
         self.operations += _STAGES * (self.field.length + 4 * self.width) + 200
+        fine: cython.bint = self.width == self.n and self.tries[lane] < _FINE_ATTEMPTS
+        finest = _FINEST_WATCH if fine else _COARSE_WATCH
         for j in range(self.calm.shape[0]):
             low, high = self.watched[0, j, lane], self.watched[1, j, lane]
             if self.calm[j] < 0:
                 error = INFINITY if self.watched[2, j, lane] < 0 else error
-            elif stride > _FINEST_WATCH and high - low > max(self.calm[j], low, -high):
+            elif stride > finest and high - low > max(self.calm[j], low, -high):
                 error = max(error, 20.0)
         if not isfinite(error):  # a forced step would blow up too, though it may stay finite
             self.forced[lane] = 0
