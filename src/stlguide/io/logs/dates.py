@@ -87,6 +87,6 @@ def _days(written: np.ndarray, order: str) -> np.ndarray:
     year, month, day = (written[order.index(part)].astype(np.int64) for part in "ymd")
     year = np.where(year < 100, year + 2000, year)
     months = (12 * (year - 1970) + month - 1).view("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1)
+    days = months.astype("datetime64[D]") + (day - 1).view("timedelta64[D]")
     known = (days.astype("datetime64[M]") == months) & (month >= 1) & (month <= 12)
     return np.where(known & (abs(year - 1970) < 290), days, np.datetime64("NaT", "D"))
