@@ -6,7 +6,7 @@ from stlguide.control.network import Design
 from stlguide.runtime.entries import as_choice, check_fields
 from stlguide.runtime.errors import InputError
 
-_MOST_EXPERIENCE = 10**8
+_MOST_EXPERIENCE = 20_000_000  # they are held in memory
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,6 @@ class Penalty:
 @dataclass(frozen=True)
 class Recipe:
     """How `train` learns a guide. On a simulator only `experience` and `fitting_steps` count."""
-
-    """How a guide is trained, for `train(recipe=...)`."""
 
     design: Design = "scene"
     routes: int = 3  # that the network can be asked for
