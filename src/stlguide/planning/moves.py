@@ -90,16 +90,27 @@ class Neighbours:
         options = np.maximum.accumulate(np.minimum(np.maximum(options, 1), steps), axis=1)
 
         gain = (options - events) @ (rates[1:] - rates[:-1])
+        promise = max(float(gain[: len(balanced)].max()), 0.0)
+        convex = self._grid.problem.cost and not (plan.violation or self._grid.scene.moves)
+        if convex:
+            # A stretch's cost goes with a power of its length, so a hard squeeze loses more than
+            # its slope says.
+            ends = np.concatenate([0 * options[:, :1], options, 0 * options[:, :1] + steps], 1)
+            ratios = (ends[:, 1:] - ends[:, :-1] + 0.5) / (lengths + 0.5)
+            gain -= ((ratios**-2 - 1) / 2 + ratios - 1) @ (abs(rates) * lengths)
         distance = abs(options - events).max(1)
         worthwhile = gain > (1e-3 if self._local else 1e-4) * abs(plan.objective)
         # The multipliers miss what moves, and the jumps of a coarse grid.
         blind = self._grid.scene.moves or (len(events) > 1 and not self._local)
         chance = np.where(worthwhile, 1.0, 0.2 * blind) * (distance > 0)
         chance *= np.maximum(distance, 1) ** np.where(worthwhile, 0.5 * self._local, -1.0)
+        if convex:
+            loss = gain / (settings.BEARABLE * abs(plan.objective) + 1e-300)
+            chance *= np.where(worthwhile, gain / max(gain.max(), 1e-300), 1 / (1 + loss**2))
         chance[: len(balanced)] *= 100 * worthwhile[: len(balanced)]
         chosen = self._by_weight(chance)
         moves = (Move(warped(plan.trajectory, events, options[place])) for place in chosen)
-        return moves, max(float(gain[: len(balanced)].max()), 0.0)
+        return moves, promise
 
     def _hurries(self, plan: Plan, at_edges: np.ndarray) -> Iterator[Move]:
         """Where arriving is paid for, take each step about as fast as the inputs allow."""

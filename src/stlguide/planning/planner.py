@@ -162,10 +162,12 @@ class Planner:
         # One more for a target. One fewer if the dynamics are linear: a schedule has one optimum.
         linear = self.scene.dynamics(self.problem.dt).linear
         enough = settings.AGREEING_STARTS + (self.problem.cost is None) - linear
+        enough += work > settings.DOUBTFUL_WORK
+        common = tally.agreeing > 1 and settings.BY_CHANCE * tally.agreeing >= tally.starts
         return trusted and (
             plain
             or (tally.agreeing >= enough and (linear or work > settings.LEAST_WORK))
-            or (tally.agreeing > 1 and work > settings.SOLVED_WORK)
+            or (common and work > settings.SOLVED_WORK)
         )
 
     def _first_wave(self) -> int:

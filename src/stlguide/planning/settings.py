@@ -94,6 +94,7 @@ FAR_BEHIND = 3.0  # nor does one this far behind, whatever better timing promise
 SAME_OPTIMUM = 3e-4  # objectives within this share are taken for one local optimum
 BEHIND_KNOWN = 0.3  # the share of the patience for a route that an earlier start has beaten
 SAME_ROUTE = 0.02  # two that are this close at every sample have run into each other
+BEARABLE = 0.05  # of the cost: a shift in time that is forecast to lose more is seldom tried
 MOST_EVENTS = 24  # binding samples whose timing is searched together
 
 # Restarts
@@ -101,6 +102,8 @@ MOST_MODES = 4  # that are tried, of a system that starts on the edge between th
 AGREEING_STARTS, MOST_STARTS, MOST_FAILURES = 3, 24, 7
 # The work after which no new start is made: if two agree, if the best stands alone, if none solved.
 SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 6000.0, 17_000.0, 20_000.0
+DOUBTFUL_WORK = 1200.0  # a search that took more has many optima, and one more start must agree
+BY_CHANCE = 3  # two starts that agree settle nothing, if there were over this many for each
 LARGE = 30_000  # steps times rows times visits, from which spare cores start at once
 LEAST_WORK = 100.0  # where the dynamics are not linear and starts are cheap, more of them are made
 SAME = 0.005  # objectives within this share agree
