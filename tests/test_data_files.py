@@ -90,7 +90,8 @@ def test_colours_are_averaged_and_what_is_not_opaque_is_unknown():
     ("old", "new", "free"),
     [
         ("negate: 0", "negate: true", [[0, 0, 0], [1, 0, 0]]),
-        ("0.196", "2.5e-1", [[1, 1, 1], [0, 0, 1]]),
+        ("0.196", "6.2e-1", [[1, 1, 1], [0, 1, 0]]),  # the savers' grey stays unknown
+        ("0.196", "0.25\nmode: scale", [[1, 1, 1], [0, 0, 1]]),
         ("negate: 0", "negate: 0\nmode: scale", FREE),
         ("negate: 0", "negate: 0\nmode: Raw", [[0, 0, 0], [1, 0, 0]]),
         ("\n", "  # edited on Windows\r\n", FREE),

@@ -19,7 +19,8 @@ from stlguide.runtime.fingerprint import Files
 _REQUIRED = ("image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh")
 _FORMATS = ("PPM", "PNG", "BMP", "JPEG", "TIFF", "GIF")  # PPM stands for PGM too
 _TRUTHS = {"0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
-_MODES = ("trinary", "scale", "raw")  # the first two differ only in cells that are not free
+_MODES = ("trinary", "scale", "raw")
+_UNKNOWN = 205  # the grey that map savers write for it, also beside a threshold that makes it free
 _LARGEST_YAML, _MOST_BRACKETS = 100_000, 1000
 
 
@@ -48,16 +49,15 @@ def map_in(path: Path, files: Files) -> OccupancyMap:
         resolution, below = _number("resolution", entries["resolution"]), _free_below(entries)
         with located(place := f"image {path.parent / name}"):
             content = files.read(path.parent / name)
-        threshold = None if mode == "raw" else below
-        return _map(place, content, threshold, negate, resolution, origin)
+        return _map(place, content, mode, below, negate, resolution, origin)
 
 
 @lru_cache(maxsize=4)  # the cases of a sweep share one copy
 def _map(
-    place: str, image: bytes, threshold: float | None, negate: bool, *frame: Any
+    place: str, image: bytes, mode: str, threshold: float, negate: bool, *frame: Any
 ) -> OccupancyMap:
     with located(place):
-        free = _free_cells(image, threshold, negate)
+        free = _free_cells(image, mode, threshold, negate)
     return OccupancyMap(free, *frame)
 
 
@@ -95,14 +95,15 @@ def _free_below(entries: Mapping[str, Any]) -> float:
     return free
 
 
-def _free_cells(content: bytes, threshold: float | None, negate: bool) -> np.ndarray:
-    """With the bottom row first. Without a `threshold`, a pixel is the cell's own value."""
+def _free_cells(content: bytes, mode: str, threshold: float, negate: bool) -> np.ndarray:
+    """With the bottom row first."""
     shades, white, opaque = _pixels(content)
     levels = np.arange(white + 1)
-    if threshold is None:
+    if mode == "raw":
         return (np.round(levels / white * 255) == 0)[shades[::-1]]
     occupancy = (levels if negate else white - levels) / white
-    return ((occupancy < threshold)[shades] & opaque)[::-1]
+    unknown = (255 * levels == _UNKNOWN * white) & (mode == "trinary")
+    return (((occupancy < threshold) & ~unknown)[shades] & opaque)[::-1]
 
 
 def _pixels(content: bytes) -> tuple[np.ndarray, int, Any]:
