@@ -5,7 +5,8 @@ import numpy as np
 from stlguide.models.dynamics import Dynamics
 
 _POINTS, _NUDGE = 512, 1e-5
-_FLAT, _SAME = 1e-4, 1e-3  # beside the steepest slope, and beside a typical change
+_FLAT, _SAME = 1e-4, 0.1  # beside the steepest slope, and beside a typical change
+_MOSTLY = 0.999  # of the long shifts: a contact may be just made or missed by rounding
 
 
 @np.errstate(all="ignore")
@@ -41,4 +42,4 @@ def unnoticed_shifts(
         return none
     shifts = np.random.default_rng(0).uniform(-4, 4, (len(points), len(flat))) @ flat
     differences = abs(change(points, shifts) - change(points, 0 * shifts)).max(1)
-    return flat if (differences > 0.1).mean() <= _SAME else none
+    return flat if (differences <= _SAME).mean() >= _MOSTLY else none
