@@ -71,7 +71,7 @@ class Initialisation:
         from stlguide.planning.scene import Scene
         from stlguide.planning.sketch import Sketcher
 
-        problem, groups = self._problem, []
+        problem, candidates = self._problem, []
         steps = -(-problem.steps // -(-problem.steps // _SKETCH_STEPS))
         roomy = problem
         if beaten and not problem.cost and problem.min_robustness < beaten.robustness < np.inf:
@@ -81,12 +81,11 @@ class Initialisation:
         for sketch in Sketcher(grid)(random, Budget(), persistence=3).trajectories[:_SKETCHES]:
             signals = np.array([np.interp(problem.times, grid.times, row) for row in sketch.T])
             outline = self._outline(self._objective.table.tape.stacked(*signals, problem.times))
-            for route in range(self._steering.routes):
-                candidate = Candidate(outline, path=signals[: len(problem.start)], route=route)
-                aheads = (1, 0.5, 2, 0.25) if self._steering.name == "ppc" else (1,)
-                aheads = aheads[:1] if problem.system.simulator else aheads
-                groups += [self._group(candidate, _SKETCH_DEPTH, 0, ahead) for ahead in aheads]
-        return groups
+            path, routes = signals[: len(problem.start)], range(self._steering.routes)
+            candidates += [Candidate(outline, path=path, route=route) for route in routes]
+        varied = self._steering.name == "ppc" and not problem.system.simulator
+        aheads = (1, 0.5, 2, 0.25) if varied else (1,)
+        return [self._group(c, _SKETCH_DEPTH, 0, ahead) for ahead in aheads for c in candidates]
 
     def planned(self, trajectory: np.ndarray, gains: np.ndarray) -> Group:
         """A candidate that tracks a plan, (samples, n + m), within funnels that follow it."""

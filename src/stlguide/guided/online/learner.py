@@ -27,6 +27,7 @@ from stlguide.guided import pi2
 from stlguide.guided.funnels.curves import Funnels
 from stlguide.guided.funnels.table import PredicateTable
 from stlguide.guided.guides.feedforward import feedforward
+from stlguide.guided.guides.law import lookahead_for
 from stlguide.guided.online import candidate as at
 from stlguide.guided.online.candidate import Candidate, Group, Sample
 from stlguide.guided.online.initialisation import SKETCH_ROLLOUTS, Initialisation
@@ -45,6 +46,7 @@ _MOST_SCOUTS, _PATIENCE = 8, 80  # batches
 _HEATS, _POLISH = 3, 4
 _ROLLOUTS_A_RESTART = 1000  # of the budget: each allows one more race that finds nothing better
 _FINALISTS = 8
+_CALMER = 0.15  # how much less noise a plan takes: it is near its best, and PPC may not correct it
 _FEW = 4  # a candidate with more lanes than this gives one to its mean
 # In typical margins: runs this far apart took different ways, or the same; and a near miss.
 _DISTINCT, _SAME, _NEAR_MISS = 0.25, 0.02, 0.03
@@ -82,6 +84,7 @@ class Learner:
         settings: Settings | None = None,
         start_from: Sequence[Run] = (),
         check: Callable[[], object] = bool,
+        on_plant: bool = False,
     ) -> None:
         self.problem, self.settings = problem, settings or Settings()
         if guide == "none" or problem.system.simulator:  # no rollout would follow the funnels
@@ -90,6 +93,8 @@ class Learner:
         system = problem.system
         previewed = self.settings.preview and guide != "none" and not system.simulator
         previewed &= len(system.states + system.inputs) <= MOST_SIGNALS
+        if previewed and on_plant:  # no plan is tried there unless PPC can correct it
+            previewed = lookahead_for(system, problem.dt, self.table.margins).direct
         self.steering = Steering(self.table, guide, self.settings.additive, previewed)
         self.objective = Objective(self.table, self.settings.penalty)
         self._demands = Demands(problem, self.objective.length) if previewed else None
@@ -183,6 +188,8 @@ class Learner:
         if several and wanted and affordable and self.steering.name != "none":
             self.spent += SKETCH_ROLLOUTS
             sketched = initialisation.sketched(self._random, self._finalists[0])
+            if self._demands and not again:  # plans need only a rough pursuit to start from
+                del sketched[2 * self.size :]
             for first in range(0, len(sketched), self.size):
                 tried += yield self._filled(sketched[first:])
         self.objective.calibrate(tried)
@@ -272,8 +279,9 @@ class Learner:
             racer.search = pi2.update(racer.search, samples, values, self.settings.rule)
         racer.best = best = min([racer.best, *trials], key=self._value)
         if best.candidate is not racer.candidate:
+            calmer = _CALMER if best.candidate.plan and not racer.candidate.plan else 1
             racer.candidate = best.candidate
-            racer.search = racer.search._replace(mean=best.parameters)
+            racer.search = pi2.Search(best.parameters, calmer * racer.search.deviation)
 
     def _filled(self, groups: list[Group]) -> list[Group]:
         """A whole batch: the lanes that `groups` leave free try variations of them."""

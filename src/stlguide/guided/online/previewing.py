@@ -13,6 +13,7 @@ from stlguide.guided.preview.descent import Descent
 MOST_SIGNALS = 40  # states and inputs: the work of a fit grows with their cube
 _LANES = 4  # for a plan and its variations, if a racer has as many; or half of a wide share
 _PROBING = 0.1  # of the first noise
+_BEFORE_REST = 3  # sketches that go before the start from rest
 _TRIES = 6  # other schedules, for each batch
 
 # A rollout to set out from, and perhaps a sketch (n, samples) to follow.
@@ -20,18 +21,20 @@ Start = tuple[Sample, np.ndarray | None]
 
 
 def starts(leaders: Sequence[Sample], tried: Sequence[Sample], count: int) -> list[Start]:
-    """The best few `leaders`, each sketch of those `tried`, then the rest. Both come best first.
+    """The best few `leaders`, the best pursuer of each route and sketch, then the other leaders.
 
-    The first sketch is also followed from rest, where the model is at its mildest.
+    Both lists come best first. One sketch is also followed from rest, where the model is mildest.
     """
-    sketched = {t.candidate.outline: t for t in reversed(tried) if t.candidate.path is not None}
-    pursuers = [trial for trial in tried if sketched.get(trial.candidate.outline) is trial]
-    resting = [trial for trial in tried if trial.candidate.plan][:1]
-    pairs = [*zip(resting, pursuers, strict=False), *zip(pursuers, pursuers, strict=True)]
-    found: list[Start] = [(trial, None) for trial in leaders]
+    pursuers = [trial for trial in tried if trial.candidate.path is not None]
+    routes = {trial.candidate.route: trial for trial in reversed(pursuers)}
+    sketches = {trial.candidate.outline: trial for trial in reversed(pursuers)}
+    chosen = [t for best in (routes, sketches) for t in pursuers if t in best.values()]
+    followed: list[Start] = [(trial, trial.candidate.path) for trial in dict.fromkeys(chosen)]
+    resting = [(t, path) for t in tried if t.candidate.plan for _, path in followed[:1]]
+    followed[_BEFORE_REST:_BEFORE_REST] = resting[:1]
+    free: list[Start] = [(trial, None) for trial in leaders if trial not in chosen]
     few = max(count // 4, 1)
-    found[few:few] = [(trial, pursuer.candidate.path) for trial, pursuer in pairs]
-    return found[:count]
+    return (free[:few] + followed + free[few:])[:count]
 
 
 class Previewer:

@@ -39,6 +39,7 @@ class SampleLearner:
                 rollouts=journal.left,
                 seed=self._seed,
                 start_from=sorted(runs, key=lambda run: rank(self.problem, run))[:1],
+                on_plant=True,
             )
             for batch in learner:
                 done = journal.run([batch.controller(lane) for lane in range(len(batch))])
