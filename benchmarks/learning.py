@@ -114,11 +114,17 @@ def _families(folder):
         ("point", [(PAPER, start) for start in PAPER.starts(10, seed=8, blocked=True)], "default"),
         ("point in unseen scenes", [random_scene(seed) for seed in range(10)], "any-scene"),
     ):
-        cases = [(scene.problem(at), {"cost": scene.shortest(at) ** 2 / 10}) for scene, at in scenes]
+        cases = [
+            (scene.problem(at), {"cost": scene.shortest(at) ** 2 / 10}) for scene, at in scenes
+        ]
         yield label, cases, trained(folder, "paper-a", paper, recipe=recipe)
     for label, system, ranges in (
         ("double integrator", stlguide.double_integrator(2, max_acceleration=1), {}),
-        ("unicycle", stlguide.unicycle(max_speed=1, max_turn_rate=1.5), {"heading": (-np.pi, np.pi)}),
+        (
+            "unicycle",
+            stlguide.unicycle(max_speed=1, max_turn_rate=1.5),
+            {"heading": (-np.pi, np.pi)},
+        ),
     ):
         energy, random = " + ".join(f"{u}^2" for u in system.inputs), np.random.default_rng(0)
         cases = []
