@@ -23,8 +23,6 @@ from training import timed_command
 
 import stlguide
 from stlguide.guided import rollout
-from stlguide.guided.guides.law import Blueprint, build_law
-from stlguide.guided.guides.references import funnel_references, route_references
 from stlguide.guided.online.learner import Learner
 from stlguide.guided.online.settings import Settings
 from stlguide.models.explicit import ExplicitStep
@@ -146,7 +144,7 @@ def numba_rollouts(discs, start, pursuit, feedforward, path, lower, upper, firm)
 
 
 def first_batch(problem, samples):
-    learner = Learner(problem, rollouts=samples, settings=Settings(samples=samples))
+    learner = Learner(problem, rollouts=samples, settings=Settings(samples=samples, preview=False))
     start = np.repeat(np.float32(problem.start)[:, None], samples, axis=1)
     return learner.table, start, next(iter(learner))
 
@@ -178,43 +176,9 @@ def ppc_table(problem):
         print(f"| {samples} | {a:.0f} | {b:.1f} | {c:.0f} | {a / b:.0f} | {a / c:.2f} |")
 
 
-def network_table(problem):
-    square = np.ones((2048, 2048), np.float32)
-    peak = (
-        2
-        * 2048**3
-        / min(fastest(np.dot, square, square), fastest(jnp.dot, *[jnp.array(square)] * 2))
-    )
-    print(f"\nFloat32 matrix rate, the better of NumPy and JAX: {peak / 1e9:.0f} GFLOP/s\n")
-    print("| network | samples | million steps a second | GFLOP/s | share of the matrix rate |")
-    print("|---|---|---|---|---|")
-    for design, routes in (("paper", 1), ("scene", 3)):
-        for samples in (25, 1024):
-            table, start, batch = first_batch(problem, samples)
-            blueprint = Blueprint(design, routes, 2.0, 10.0)
-            law = build_law(problem.system, problem.dt, table.margins, blueprint, design == "paper")
-            random, ones = np.random.default_rng(0), np.ones(samples, int)
-            weights = law.architecture.initial(random.random((len(law.features), 9)), random)
-            references = funnel_references(batch.funnels, law.tables, ones, 1, problem.dt)
-            references |= route_references(0 * ones, routes) | {
-                "feedforward": batch.references["feedforward"]
-            }
-            run = rollout.compiled(
-                rollout.Loop(ExplicitStep(problem.system, problem.dt), law), samples
-            )
-            rate = (
-                samples
-                * problem.steps
-                / fastest(run, *jax.device_put((weights, start, references)))
-            )
-            flops = rate * sum(2 * w.size for name, w in weights.items() if "matrix" in name)
-            figures = f"{rate / 1e6:.1f} | {flops / 1e9:.0f} | {flops / peak:.0%}"
-            print(f"| {design} | {samples} | {figures} |")
-
-
 def command_table():
     print("\n| problem | cold, s | cached, s | warm, s | peak memory, MB |\n|---|---|---|---|---|")
-    for name in ("paper-a", "paper-b", "paper-c"):
+    for name in ("paper-a", "unicycle"):
         with tempfile.TemporaryDirectory() as folder:
             path = files("stlguide") / "examples" / f"{name}.toml"
             command = ["solve", path, "--out", folder, "--method", "pi2"]
@@ -226,6 +190,5 @@ def command_table():
 if __name__ == "__main__":
     print("Million simulated steps a second with PPC, on one core:\n")
     ppc_table(example("paper-a"))
-    network_table(example("paper-a"))
     os.sched_setaffinity(0, CORES)
     command_table()

@@ -1,4 +1,4 @@
-"""The paper's simulation study, its Fig. 2: once with its settings and once with our defaults."""
+"""The paper's simulation study, its Fig. 2, with its own settings and recipe."""
 
 import argparse
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from discs import MARGIN, PAPER, example
-from learning import BEST, SCENARIOS, row, table, trained
+from learning import BEST, row, table, trained
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
@@ -15,23 +15,22 @@ from stlguide.synthesis.learning.refiner import simulate
 from stlguide.synthesis.learning.settings import settings_called
 
 ROLLOUTS = 1250
+SCENARIOS = {"paper-a": "paper-a", "paper-b": "paper-a", "paper-c": "paper-c"}  # and their guides
 COLOURS = {"no guide": "#8a8a8a", "PPC": "#d55e00", "network": "#0072b2"}
 
 
 class Record:
-    """One run of PI2: of the current policy as in the paper, or by default of the best so far."""
+    """One run of PI2, following the current policy as the paper does."""
 
-    def __init__(self, problem, guide, settings, seed):
+    def __init__(self, problem, guide, seed):
         learner = Learner(
-            problem, guide=guide, rollouts=ROLLOUTS, seed=seed, settings=settings_called(settings)
+            problem, guide=guide, rollouts=ROLLOUTS, seed=seed, settings=settings_called("paper")
         )
         self.rollouts, self.cost, self.robustness, self.first = [], [], [], None
         for batch in learner:
             states, inputs = simulate(batch)
-            trials = learner.tell(states, inputs)
-            shown = trials[0] if settings == "paper" else learner.finalists()[0]
-            if shown in trials:
-                self.last = states[trials.index(shown)], shown.margins
+            shown = learner.tell(states, inputs)[0]
+            self.last = shown.states, shown.margins
             self.first = self.first or (*self.last, batch.funnels.lower[:, 0])
             self.rollouts.append(learner.spent)
             self.cost.append(shown.cost)
@@ -72,10 +71,10 @@ def draw(axes, times, records, label, optimum):
         panel.fill_between(middle.rollouts[:length], low, high, color=colour, alpha=0.2, lw=0)
 
 
-def study(settings, seeds, guides, out):
+def study(seeds, guides, out):
     heads = "first cost", "first robustness", "cost at 250", "last cost", "last robustness"
     table(
-        f"Settings: {settings}. Medians; costs over the optimum",
+        "Medians; costs over the optimum",
         "scenario",
         "guide",
         *heads,
@@ -84,9 +83,13 @@ def study(settings, seeds, guides, out):
     figure = Figure(figsize=(15, 8.4), layout="constrained")
     for axes, name in zip(figure.subplots(3, 5), SCENARIOS, strict=True):
         problem, optimum = example(name), BEST[name]["cost"]
-        choices = "none", "ppc", trained(guides, name, settings)
+        choices = (
+            "none",
+            "ppc",
+            trained(guides, SCENARIOS[name], example(SCENARIOS[name]), recipe="paper"),
+        )
         for label, guide in zip(COLOURS, choices, strict=True):
-            records = [Record(problem, guide, settings, seed) for seed in range(seeds)]
+            records = [Record(problem, guide, seed) for seed in range(seeds)]
             draw(axes, problem.times, records, label, optimum)
             early = [np.interp(250, record.rollouts, record.cost) for record in records]
             costs, margins = (
@@ -104,16 +107,15 @@ def study(settings, seeds, guides, out):
         for panel, level in ((axes[3], 1), (axes[4], MARGIN)):
             panel.axhline(level, color="k", lw=0.6, zorder=0)
     figure.legend(*axes[2].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    figure.savefig(out / f"study-{settings}.png", dpi=85)
+    figure.savefig(out / "study-paper.png", dpi=85)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs" / "pictures")
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--guides", metavar="FOLDER", help="keep trained guides here")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for settings in ("paper", "default"):
-            study(settings, arguments.seeds, arguments.guides or scratch, arguments.out)
+        study(arguments.seeds, arguments.guides or scratch, arguments.out)

@@ -17,6 +17,7 @@ _MENDABLE, _INFEASIBLE = 10, 1000
 # In typical costs: gains that are small and none, and the loss that a new schedule may begin with.
 _SMALL, _NEGLIGIBLE, _PROMISING = 0.03, 5e-4, 0.1
 _GOOD, _POOR = 0.3, 0.8  # errors of prediction, as shares of the gain that was promised
+_LEAST_REACH = 1 / 32
 _FAILURES = 6  # in a row
 
 
@@ -94,7 +95,9 @@ class Descent:
             self._boldness /= 1 if accepted else 2
         elif not error < _POOR:
             self._damping = max(4 * self._damping, 0.1)
-            self._reach /= 1 if accepted else 2 if error < 8 else 4
+            self._reach = max(
+                self._reach / (1 if accepted else 2 if error < 8 else 4), _LEAST_REACH
+            )
         if error < 1:
             self._failures = 0
         else:
