@@ -27,13 +27,12 @@ from stlguide.guided import pi2
 from stlguide.guided.funnels.curves import Funnels
 from stlguide.guided.funnels.table import PredicateTable
 from stlguide.guided.guides.feedforward import feedforward
-from stlguide.guided.guides.law import lookahead_for
 from stlguide.guided.online import candidate as at
 from stlguide.guided.online.candidate import Candidate, Group, Sample
 from stlguide.guided.online.initialisation import SKETCH_ROLLOUTS, Initialisation
 from stlguide.guided.online.leading import Leader
 from stlguide.guided.online.objective import Objective
-from stlguide.guided.online.previewing import MOST_SIGNALS, Previewer, starts
+from stlguide.guided.online.previewing import Previewer, can_preview, starts
 from stlguide.guided.online.settings import Settings
 from stlguide.guided.online.steering import Batch, GuideChoice, Lanes, Steering
 from stlguide.guided.preview.demands import Demands
@@ -90,11 +89,7 @@ class Learner:
         if guide == "none" or problem.system.simulator:  # no rollout would follow the funnels
             self.settings = replace(self.settings, search_funnels=False, adapt_funnels=False)
         self.table = PredicateTable(problem)
-        system = problem.system
-        previewed = self.settings.preview and guide != "none" and not system.simulator
-        previewed &= len(system.states + system.inputs) <= MOST_SIGNALS
-        if previewed and on_plant:  # no plan is tried there unless PPC can correct it
-            previewed = lookahead_for(system, problem.dt, self.table.margins).direct
+        previewed = self.settings.preview and guide != "none" and can_preview(self.table, on_plant)
         self.steering = Steering(self.table, guide, self.settings.additive, previewed)
         self.objective = Objective(self.table, self.settings.penalty)
         self._demands = Demands(problem, self.objective.length) if previewed else None

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stlguide.guided.funnels.table import PredicateTable
+from stlguide.guided.guides.law import lookahead_for
 from stlguide.guided.online import candidate as at
 from stlguide.guided.online.candidate import Group, Sample
 from stlguide.guided.online.initialisation import Initialisation
 from stlguide.guided.preview.demands import Demands
 from stlguide.guided.preview.descent import Descent
 
-MOST_SIGNALS = 40  # states and inputs: the work of a fit grows with their cube
+# States and inputs, with whose cube the work of a fit grows; and their values in one rollout.
+_MOST_SIGNALS, _MOST_VALUES = 40, 50_000
 _LANES = 4  # for a plan and its variations, if a racer has as many; or half of a wide share
 _PROBING = 0.1  # of the first noise
 _BEFORE_REST = 3  # sketches that go before the start from rest
@@ -18,6 +21,15 @@ _TRIES = 6  # other schedules, for each batch
 
 # A rollout to set out from, and perhaps a sketch (n, samples) to follow.
 Start = tuple[Sample, np.ndarray | None]
+
+
+def can_preview(table: PredicateTable, on_plant: bool) -> bool:
+    """On a plant no plan is tried unless PPC can correct it, as a bold one may hit something."""
+    problem, system = table.problem, table.problem.system
+    signals = len(system.states + system.inputs)
+    if system.simulator or signals > _MOST_SIGNALS or signals * problem.steps > _MOST_VALUES:
+        return False
+    return not on_plant or lookahead_for(system, problem.dt, table.margins).direct
 
 
 def starts(leaders: Sequence[Sample], tried: Sequence[Sample], count: int) -> list[Start]:

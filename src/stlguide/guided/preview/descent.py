@@ -14,10 +14,12 @@ _LIFT = 2e-4  # in typical margins
 _FIRST_DAMPING, _LEAST_DAMPING = 0.03, 1e-3
 # In typical costs for a typical margin: what a rollout's miss weighs, and what a plan's does.
 _MENDABLE, _INFEASIBLE = 10, 1000
-# In typical costs: gains that are small and none, and the loss that a new schedule may begin with.
-_SMALL, _NEGLIGIBLE, _PROMISING = 0.03, 5e-4, 0.1
-_GOOD, _POOR = 0.3, 0.8  # errors of prediction, as shares of the gain that was promised
-_LEAST_REACH = 1 / 32
+# In typical costs: gains that are small and none; what a new schedule, or one step, may lose.
+_SMALL, _NEGLIGIBLE, _PROMISING, _SETBACK = 0.03, 5e-4, 0.1, 0.3
+# Errors of prediction, as shares of the gain that was promised.
+_EXACT, _EXCELLENT, _GOOD, _POOR, _WILD = 0.01, 0.05, 0.3, 0.8, 8
+_LEAST_REACH = 1 / 32  # of the way to a plan
+_ON_COURSE = 0.05  # in typical margins: a rollout this near a sketch's schedule no longer needs it
 _FAILURES = 6  # in a row
 
 
@@ -72,42 +74,42 @@ class Descent:
     @np.errstate(all="ignore")
     def tell(self, rollouts: np.ndarray, breach: float) -> None:
         """The rollout of the last proposal, then others; and how far it failed between samples."""
-        base, proposed, trajectory = self._base, self._proposed, rollouts[0]
-        run = self._assessed(trajectory)
+        demands, base, proposed = self._demands, self._base, self._proposed
+        run = own = self._assessed(rollouts[0])
         if self._sketch is not None:
-            base = assess(self._demands, base.trajectory, proposed.floors)
-            run = assess(self._demands, trajectory, proposed.floors)
-        promised = abs(self._gain(base, proposed, _MENDABLE)) + _NEGLIGIBLE
-        miss = self._gain(run, proposed, _MENDABLE)
-        error = miss / promised
-        if self._gain(base, proposed, _MENDABLE) < 0:
-            error = 2 * abs(miss) / min(promised, 1)
-        self._lift, self._mend = (
-            self._lift + 1.2 * breach * (not run.violation),
-            breach > 0 and not run.violation,
-        )
+            base, run = (assess(demands, plan.trajectory, proposed.floors) for plan in (base, own))
+        gain, miss = (self._gain(plan, proposed, _MENDABLE) for plan in (base, run))
+        promised = abs(gain) + _NEGLIGIBLE
+        # A plan that pays dearly to meet the task is judged by its accuracy alone.
+        error = 2 * abs(miss) / min(promised, 1) if gain < 0 else miss / promised
         # What a long step misses by is mostly mended by the next, so one such is let through.
-        accepted = error < 1 or (miss < promised + 3 * _PROMISING and not self._failures)
+        accepted = error < 1 or (miss < promised + _SETBACK and not self._failures)
+        self._adjust_trust(error, accepted)
+        self._mend = breach > 0 and not run.violation
+        if self._mend:
+            self._lift += 1.2 * breach
+        if accepted:
+            self._base = own
+            if run.violation < _ON_COURSE or (error < _EXACT and self._reach == 1):
+                self._sketch = None
+        self._near = nearest(self._base.trajectory, np.r_[self._near, rollouts])
+        self._planner = None
+
+    def _adjust_trust(self, error: float, accepted: bool) -> None:
+        """Damping shortens what lowers the cost. Only the reach shortens what meets the task."""
         if error < _GOOD:
             self._damping = max(self._damping / 3, _LEAST_DAMPING)
-            self._reach = min((4 if error < 0.05 else 2) * self._reach, 1.0)
+            self._reach = min((4 if error < _EXCELLENT else 2) * self._reach, 1.0)
         elif self._varied:
             self._boldness /= 1 if accepted else 2
         elif not error < _POOR:
             self._damping = max(4 * self._damping, 0.1)
-            self._reach = max(
-                self._reach / (1 if accepted else 2 if error < 8 else 4), _LEAST_REACH
-            )
+            if not accepted:
+                self._reach = max(self._reach / (2 if error < _WILD else 4), _LEAST_REACH)
         if error < 1:
             self._failures = 0
         else:
             self._fail()
-        if accepted:
-            self._base = self._assessed(trajectory)
-            if run.violation < 0.05 or (error < 0.01 and self._reach == 1):
-                self._sketch = None
-        self._near = nearest(self._base.trajectory, np.r_[self._near, rollouts])
-        self._planner = None
 
     def _fail(self) -> None:
         self._failures += 1
