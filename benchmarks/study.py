@@ -83,12 +83,8 @@ def study(seeds, guides, out):
     figure = Figure(figsize=(15, 8.4), layout="constrained")
     for axes, name in zip(figure.subplots(3, 5), SCENARIOS, strict=True):
         problem, optimum = example(name), BEST[name]["cost"]
-        choices = (
-            "none",
-            "ppc",
-            trained(guides, SCENARIOS[name], example(SCENARIOS[name]), recipe="paper"),
-        )
-        for label, guide in zip(COLOURS, choices, strict=True):
+        network = trained(guides, SCENARIOS[name], example(SCENARIOS[name]), recipe="paper")
+        for label, guide in zip(COLOURS, ("none", "ppc", network), strict=True):
             records = [Record(problem, guide, seed) for seed in range(seeds)]
             draw(axes, problem.times, records, label, optimum)
             early = [np.interp(250, record.rollouts, record.cost) for record in records]

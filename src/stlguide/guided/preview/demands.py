@@ -51,9 +51,11 @@ class Demands:
     def __init__(self, problem: Problem, length: float) -> None:
         self.problem, self.length = problem, length
         system, cost = problem.system, problem.cost or Cost()
-        form = smooth_form(sloped(problem.task, problem.min_robustness, maximised=not problem.cost))
+        level = max(problem.min_robustness, 0)  # the task must be true all the same
+        # A rollout has to exceed the level, which for `floor` takes a whole step more.
+        form = smooth_form(sloped(problem.task, level + 1e-6 * length, maximised=not problem.cost))
         # Arrivals ask for no row. They count when plans with other timings are compared.
-        unhurried = replace(problem, cost=replace(cost, arrival=()))
+        unhurried = replace(problem, min_robustness=level, cost=replace(cost, arrival=()))
         scheduler = Scheduler(unhurried, form, problem.times, 0.0, 0, ())
         rows = scheduler.task + scheduler.limits
         self.first_limit, self.first_input = len(scheduler.task), len(rows)
