@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stlguide import InputError, check
+from stlguide import InputError, Monitor, check
 from stlguide.cli import main
 
 
@@ -26,6 +26,8 @@ def saved(folder, heading, stamps, values):
         ("time", 5000, 20, 1e-3),
         ("time", 0, 10, 1e-3),
         ("t", 0, 4000, 1e-6),
+        ("t", 0, 200, 1e-3),
+        ("time(millisecond)", 0, 1, 1e-3),
         ("time", 0.5, 4000.25, 1e-6),
         ("timestamp", 1_500_000_000, 4000, 1e-6),  # 25 minutes after boot, like an epoch in s
         ("timestamp", 1_500_000_000_000, 4_000_000, 1e-9),
@@ -141,6 +143,46 @@ def test_the_order_of_dates_may_show_only_late_in_a_long_file(tmp_path):
     assert found.trace.stamp(1) == "2021-03-01T00:00:14"
 
 
+@pytest.mark.parametrize("step", [2, 10, 16.67, 20])
+def test_a_task_that_would_see_a_thousandth_of_the_log(step):
+    trace = {"t": step * np.arange(20_000), "x": np.arange(20_000) == 100}
+    with pytest.raises(InputError, match="--time-scale"):
+        check("G[0,30] !x", trace)
+    assert check("G (x -> F[0,30] !x)", trace)
+
+
+def test_a_date_beside_the_time_of_day(tmp_path):
+    pd = pytest.importorskip("pandas")
+    (path := tmp_path / "run.csv").write_text(
+        "Date,Time,x\n13/01/2024,0:00,0\n14/01/2024,1:00,5\n15/01/2024,0:30,0\n"
+    )
+    typed = {"date": pd.date_range("2024-01-13", periods=3), "x": [0, 5, 0]}
+    typed["time"] = [dt.time(0), dt.time(1), dt.time(0, 30)]
+    for trace in (path, pd.read_csv(path), pd.DataFrame(typed)):
+        assert (check("G x < 9", trace).times / 3600).tolist() == [0, 25, 48.5]
+    with pytest.raises(InputError, match="or minutes and seconds"):
+        check("G[0,60] x < 9", saved(tmp_path, "time", ["00:00", "00:01"], [0, 0]))
+
+
+@pytest.mark.parametrize("heading", ["Elapsed Time (s)", "timestamps", "tout"])
+def test_rarer_names_of_the_clock(heading, tmp_path):
+    assert not check("G[0,1] x < 1", saved(tmp_path, heading, [0, 0.5, 1], [0, 0, 5]))
+    assert check("G[0,1] x < 1", {heading: [0, 0.5, 1], "x": [0, 0, 5]}, dt=1)
+
+
+def test_a_monitor_reads_stamps_as_check_does():
+    def last(stamps, **options):
+        monitor = Monitor("G[0,0.3] x < 1", **options)
+        return [monitor.update({"x": k // 3}, t) for k, t in enumerate(stamps)][-1].verdict
+
+    steps = np.arange(4)
+    for stamps in (17 * 10**17 + 10**8 * steps, 1.7e12 + 100 * steps, np.float32(steps / 10)):
+        assert last(stamps) == last(list(stamps)) == "violated"
+    with pytest.raises(InputError, match="sample 1: the unit of time is unknown"):
+        last(87_000_000 + 10**5 * steps)
+    assert last(87_000_000 + 10**5 * steps, time_scale=1e-6) == "violated"
+
+
 def test_a_temperature_is_not_the_clock(tmp_path):
     trace = {"T": [20.0, 60.0, 61.0], "x": [0, 5, 0]}
     for given in (trace, saved(tmp_path, "T", *trace.values())):
@@ -209,7 +251,12 @@ def test_durations_are_seconds_and_nat_is_no_value(tmp_path):
         columns = {"time": times, "lag": [lags[0], None, *lags[2:]] if lost else lags}
         pd.DataFrame(columns).to_parquet(path := tmp_path / "run.parquet")
         arrays = {name: np.array(values, "timedelta64[ms]") for name, values in columns.items()}
-        frames = pd.DataFrame(columns), pl.DataFrame(columns), pa.table(columns)
+        frames = (
+            pd.DataFrame(columns),
+            pl.LazyFrame(columns),
+            pl.DataFrame(columns),
+            pa.table(columns),
+        )
         for trace in (columns, arrays, path, *frames):
             if lost:
                 with pytest.raises(InputError, match=r"(sample 1|row 2): .*'lag'"):
@@ -233,3 +280,31 @@ def test_text_and_flags_in_any_table():
         assert found.verdict == "violated" and "sample 2" in found.reason
         assert 'mode = "AUTO"' in found.reason
         assert check('G (mode == "OFF" -> on)', trace)
+
+
+def test_a_word_that_could_never_match_is_refused(tmp_path):
+    (path := tmp_path / "run.csv").write_text("t,nav,mode,armed\n0,2,OFF,True\n1,3,AUTO,False\n")
+    for task, message in [
+        ('nav != "AUTO"', "holds only values like 2"),
+        ('nav != "3.0"', "did you mean '3'"),
+        ('prev(mode) != "auto"', "did you mean 'AUTO'"),
+        ('armed != "false"', "did you mean 'False'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            check(f"G {task}", path)
+    assert check('G (nav != "4" & mode != "FAULT")', path)
+
+
+def test_the_log_says_whether_equal_signals_are_text(tmp_path):
+    columns = {"t": [0, 1, 2], "mode": ["OFF", "OFF", "AUTO"], "gear": [1, 1, 1.0]}
+    (path := tmp_path / "run.csv").write_text("t,mode,gear\n0,OFF,1\n1,OFF,1\n2,AUTO,1.0\n")
+    task = "G (mode != prev(mode) -> gear != prev(gear))"
+    for trace in (columns, path):
+        assert 'mode = "AUTO"' in check(task, trace).reason
+        with pytest.raises(InputError, match="not a number"):
+            check("G (mode != prev(mode) & mode > 0)", trace)
+    monitor, rows = Monitor(task), zip(*columns.values(), strict=True)
+    verdicts = [monitor.update(dict(zip(columns, row, strict=True))).verdict for row in rows]
+    assert verdicts == ["satisfied", "satisfied", "violated"]
+    with pytest.raises(InputError, match="not a number"):  # a bad cell makes no column of text
+        check("G x == prev(x)", saved(tmp_path, "t", [0, 1], [1, "N/A"]))

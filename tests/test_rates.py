@@ -64,6 +64,24 @@ def test_a_signal_that_falls_silent_is_unknown(tmp_path):
         assert check("G v < d", path, max_gap=16)
 
 
+def test_a_log_that_goes_on_without_the_only_signal_read(tmp_path):
+    def verdicts(first, last, **options):
+        path = table(tmp_path / "run.csv", v=steady(0, 60, 0.1, 1), d=steady(first, last, 0.2, 9))
+        return {check(task, path, **options).verdict for task in ("G d > 1", "!F d < 1")}
+
+    assert verdicts(0, 10) == verdicts(50, 60) == {"inconclusive"}
+    assert verdicts(3, 57) == verdicts(0, 10, max_gap=np.inf) == {"satisfied"}
+
+
+def test_a_slower_rate_excuses_no_hole_in_the_faster(tmp_path):
+    idle, flight = steady(0, 19, 1, 1), steady(20, 30, 0.01, 1)
+    for lost in (0, 200):
+        own = idle + flight[:500] + flight[500 + lost :]
+        alone = table(tmp_path / "alone.csv", v=own)
+        for path in (alone, table(tmp_path / "both.csv", v=own, d=steady(0.005, 30, 1, 9))):
+            assert check("G v < 2", path).verdict == ("inconclusive" if lost else "satisfied")
+
+
 def test_a_short_hole_in_a_fast_signal_leaves_a_slow_one_known(tmp_path):
     fast = steady(0, 4.1, 0.01, 1) + steady(4.9, 10, 0.01, 1)
     path = table(tmp_path / "run.csv", v=fast, d=steady(0, 10, 1, 9))
@@ -99,7 +117,7 @@ def test_a_signal_is_unknown_before_its_first_value(tmp_path):
     assert check("G v < soon", path).verdict == "inconclusive"  # only its assumed value fails
     assert check("G (v < 9 & late > 2)", path).verdict == "inconclusive"
     assert check("F[0,2] late > 2", path).verdict == "inconclusive"
-    assert check("G[6,10] late > 2", path) and check("G late > 2", path)
+    assert check("G[6,10] late > 2", path) and not check("G late > 2", path)
 
 
 def test_what_is_written_on_change_holds_through_a_window(tmp_path):

@@ -108,7 +108,7 @@ def write_protobuf(path):
                 writer.write_message(topic, kind(**as_dictionary(topic, fields)), START + ms * MS)
 
 
-def write_ulog(path):
+def write_ulog(path, last_scan=2000):
     """pyulog writes only what it has read, so it is first given the drive in a plain form."""
 
     def record(kind, data):
@@ -130,7 +130,7 @@ def write_ulog(path):
         if topic == "/odom":
             parts.append(record("D", struct.pack("<HQf", 0, stamp, fields["x"])))
             parts.append(record("D", struct.pack("<HQf", 2, stamp, np.nan if ms == 100 else 7)))
-        elif topic == "/lidar":
+        elif topic == "/lidar" and ms < last_scan:
             values = *fields["ranges"], fields["estop"], fields["mode"].encode()
             parts.append(record("D", struct.pack("<HQ2f?7s", 1, stamp, *values)))
     path.write_bytes(b"".join(parts))
@@ -237,6 +237,18 @@ def test_a_topic_published_once_holds_to_the_end_of_the_bag(tmp_path):
     assert check("F t >= 5", path)
     assert check("G[1,5] '/mode' == \"AUTO\"", path)
     assert check("G[1,6] '/mode' == \"AUTO\"", path).verdict == "inconclusive"
+
+
+def test_a_topic_that_dies_leaves_the_rest_unknown(tmp_path):
+    write_ulog(tmp_path / "px4.ulg", last_scan=1000)
+    assert check("G lidar.ranges[0] > 1", tmp_path / "px4.ulg").verdict == "inconclusive"
+    scans = [{"d": 9, "stamp": {"sec": 5, "nsec": k * 10**7}} for k in range(20)]
+    messages = [(k * 10**8, "/scan", json.dumps(scan).encode()) for k, scan in enumerate(scans)]
+    for end, verdict in ((2, "satisfied"), (60, "inconclusive")):
+        whole, topics = [*messages, (end * 10**9, "/tick", b"{")], {"/scan": 0, "/tick": 0}
+        write_mcap(path := tmp_path / "run.mcap", "json", topics, whole)
+        for time in (None, "stamp"):
+            assert check("G scan.d > 1", path, time=time).verdict == verdict
 
 
 def test_a_missing_library_names_the_extra(logs, monkeypatch):

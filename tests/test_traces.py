@@ -13,7 +13,7 @@ from stlguide.evaluate.tasks import read_task
 from stlguide.expr.notation import show
 from stlguide.stl import tree
 from stlguide.stl.explain import explain
-from stlguide.stl.holes import longest_step, spread, with_holes
+from stlguide.stl.holes import allowance, spread, with_holes
 from stlguide.stl.recall import recalled
 from stlguide.stl.robustness import Decisive, Robustness, evaluate, plain
 from stlguide.stl.timeline import Timeline
@@ -125,6 +125,24 @@ def test_a_monitor_finds_the_holes_that_check_finds(place):
     assert offline("G x < 2", signals, times)[0] == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("steps", "word"),
+    [
+        ([1] * 300 + [100] * 30, "satisfied"),
+        ([1] * 300 + [100] * 4 + [1] * 80, "inconclusive"),
+        ([100] * 20 + [1] * 280 + [200] + [1] * 9, "inconclusive"),
+        (([1] * 19 + [6000]) * 16, "inconclusive"),  # a logger that sleeps
+        (([0.5, 1, 2] * 6 + [6000]) * 16, "inconclusive"),
+        (([0.1] * 9 + [9]) * 30, "satisfied"),  # bursts on receipt
+    ],
+)
+def test_a_monitor_and_check_agree_on_changes_of_pace(steps, word):
+    times = np.cumsum([0, *steps]) / 128
+    signals, task = {"x": np.sin(times)}, "G (once[0,1] x - prev(x) < 3)"
+    assert_streams(task, signals, times, every=7)
+    assert offline("G x < 3", signals, times)[0] == word
+
+
 def test_a_verdict_holds_whatever_lay_in_the_hole():
     rng, decided = random.Random(0), 0
     for _ in range(250):
@@ -163,6 +181,10 @@ def test_only_what_depends_on_a_hole_is_inconclusive(task, word):
         assert ("hole of the log from t = 0.9 to 60" in reason) == (word == "inconclusive")
 
 
+def longest_step(stamps):
+    return allowance(stamps).longest
+
+
 def test_only_a_regular_log_has_holes():
     rng = np.random.default_rng(0)
     jittery = np.arange(50_000) + rng.uniform(0, 0.4, 50_000)
@@ -170,8 +192,9 @@ def test_only_a_regular_log_has_holes():
     assert longest_step(np.repeat(np.arange(9000.0), 4)) == 5
     assert longest_step(np.repeat(np.arange(20.0), 9000)) == 5
     assert longest_step(np.array([0, 1, 2, 3, 600, 601.0])) == 5
-    assert longest_step(np.cumsum([1, 1, 1, 37.0] * 50 + [6e4])) == 320
-    assert longest_step(np.cumsum(([1.0] * 6 + [34]) * 100 + [6e4])) == 170
+    assert longest_step(np.cumsum([1, 1, 1, 37.0] * 50 + [6e4])) == 185
+    assert longest_step(np.cumsum(([1.0] * 6 + [34]) * 100 + [6e4]) / 1024) == 170 / 1024
+    assert longest_step(np.cumsum(rng.choice([1.0, 2], 50))) < 200
     assert longest_step(np.cumsum(([1.0] * 200 + [34]) * 100)) == 5
     arrivals = rng.exponential(size=50_000)
     assert arrivals.max() < longest_step(arrivals.cumsum()) < 40

@@ -3,7 +3,6 @@
 from .control.loading import load_controller as load_controller
 from .evaluate.device import use_compile_cache as use_compile_cache
 from .evaluate.estimate import estimate_success as estimate_success
-from .evaluate.monitor import Monitor as Monitor
 from .evaluate.smoothing import smooth_robustness as smooth_robustness
 from .expr.arrays import array as array
 from .expr.arrays import signal_array as signal_array
@@ -34,6 +33,7 @@ from .io.check import check as check
 from .io.data.maps import read_map as read_map
 from .io.data.tables import read_table as read_table
 from .io.export import export as export
+from .io.monitor import Monitor as Monitor
 from .io.problem import load as load
 from .io.problem import loads as loads
 from .io.requirements import check_all as check_all

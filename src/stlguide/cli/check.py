@@ -84,7 +84,7 @@ def _check_one(requirement: "Requirement", log: Any, args: argparse.Namespace) -
 
 
 def _check_many(requirements: "list[Requirement]", logs: list, args: argparse.Namespace) -> str:
-    from stlguide.io.check import clocking
+    from stlguide.io.logs.log import clocking
     from stlguide.io.outcomes import Outcomes
     from stlguide.io.requirements import check_each
     from stlguide.runtime.atomic import write_atomically

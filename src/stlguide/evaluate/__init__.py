@@ -1,1 +1,1 @@
-"""Running a controller and judging what it did: rollouts, the judge, Monte Carlo, monitoring."""
+"""Running a controller and judging what it did: rollouts, the judge, Monte Carlo."""

@@ -48,14 +48,27 @@ def read_task(task: Task, definitions: Definitions | None = None, signals: Any =
     return _read(task, definitions, signals)
 
 
-def _read(task: Any, definitions: Definitions, signals: Collection[str] | None) -> Read:
+def read_with_texts(
+    task: Task, definitions: Definitions | None, signals: Any, texts: frozenset[str]
+) -> Read:
+    """`read_task`, given that the signals `texts` turned out to hold words."""
+    problem = problem_of(task)
+    return _read(problem.task if problem else task, as_definitions(definitions), signals, texts)
+
+
+def _read(
+    task: Any,
+    definitions: Definitions,
+    signals: Collection[str] | None,
+    texts: frozenset[str] = frozenset(),
+) -> Read:
     how = {"strict": signals is not None, "shadow": True, "logged": True}
     try:
         scope = scope_of(signals or (), definitions, **how)
     except InputError:  # a definition that this task does not use may name what this log lacks
         scope = scope_of(signals or (), definitions, **how, only_for=task)
     with located("task"):
-        formula = with_texts(as_formula(task, scope))
+        formula = with_texts(as_formula(task, scope), texts)
     present, echoes = with_echoes(formula)
     return present, tuple(names(*margins(formula))), echoes
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,18 +17,18 @@ from stlguide.evaluate.tasks import (
     outputs_from,
     problem_of,
     read_task,
+    read_with_texts,
     recorded,
 )
-from stlguide.io.logs.log import Clocking, Timing
+from stlguide.io.logs.log import Timing, clocking
 from stlguide.io.logs.source import Source, are_paths
 from stlguide.io.logs.timing import timing_of
 from stlguide.io.logs.trace import Trace
-from stlguide.runtime.entries import check_type
 from stlguide.runtime.errors import InputError, located
 from stlguide.stl.printing import rounded
 from stlguide.stl.recall import Echo, recalled
 from stlguide.stl.robustness import Verdict, evaluate
-from stlguide.stl.texts import text_signals
+from stlguide.stl.texts import are_words, check_word, equates_signals, text_signals, words_in
 from stlguide.stl.timeline import Timeline
 from stlguide.stl.tree import Formula
 from stlguide.stl.vocabulary import Definitions, as_definitions
@@ -180,15 +181,6 @@ def check(
     return judge(task, source, definitions, inputs)
 
 
-def clocking(dt: Any, time_scale: Any, max_gap: Any) -> Clocking:
-    for name, value in (("dt", dt), ("time_scale", time_scale), ("max_gap", max_gap)):
-        if value is not None:
-            check_type(name, value, float)
-            if not (0 < value < math.inf or (name, value) == ("max_gap", math.inf)):
-                raise InputError(f"{name}: must be positive and finite, not {value:g}")
-    return Clocking(*(value and float(value) for value in (dt, time_scale, max_gap)))
-
-
 class Needs(NamedTuple):
     """A task, and what it reads of a log."""
 
@@ -211,8 +203,18 @@ def _needs(key: Same) -> Needs:
 
 def judge(task: Task, source: Source, definitions: Definitions, inputs: tuple[str, ...]) -> Check:
     """`check` on a log that is open. Before the start, the signals among `inputs` are 0."""
-    problem = problem_of(task)
-    formula, names, echoes, texts, timing = needs_of(task, definitions, source)
+    problem, needs = problem_of(task), needs_of(task, definitions, source)
+    try:
+        trace = source.read(recorded(problem, needs.names, source.columns), *needs[3:])
+    except InputError:
+        if not (worded := _with_logged_texts(task, definitions, source, needs)):
+            raise
+        needs = worded
+        trace = source.read(recorded(problem, needs.names, source.columns), *needs[3:])
+    formula, names, echoes, texts, _ = needs
+    for flag in words_in(formula) if texts else ():
+        with located(source.name):
+            check_word(flag, trace.labels.get(flag.texts[0], {}).values())
 
     def judged(trace: Trace) -> Check:
         trace.signals.update(outputs_from(problem, names, trace.signals))
@@ -222,12 +224,28 @@ def judge(task: Task, source: Source, definitions: Definitions, inputs: tuple[st
         given = {**problem.definitions, **definitions} if problem else definitions
         return Check(formula, trace, verdict, problem, given, source.name)
 
-    trace = source.read(recorded(problem, names, source.columns), texts, timing)
     strict = trace.assuming_nothing() if trace.assumed else None
     found = judged(trace)
     if strict and found.result.violated and not (doubt := judged(strict)).result.violated:
         return doubt  # a value that was only assumed proves no fault
     return found
+
+
+def _with_logged_texts(
+    task: Task, definitions: Definitions, source: Source, needs: Needs
+) -> Needs | None:
+    """For a task like `mode != prev(mode)`, if signals that it took for numbers hold words."""
+    texts = set[str]()
+    for name in set(needs.names) - needs.texts if equates_signals(needs.formula) else ():
+        with suppress(InputError):
+            if (words := source.words(name)) and are_words(words):
+                texts.add(name)
+    with suppress(InputError):
+        if texts:
+            return _needs(
+                Same(read_with_texts(task, definitions, source.columns, frozenset(texts)))
+            )
+    return None
 
 
 def _plain(values: np.ndarray, kind: type = float) -> Any:

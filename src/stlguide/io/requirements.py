@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stlguide.evaluate.tasks import Task, inputs_of, problem_of, recorded
-from stlguide.io.check import Check, clocking, judge, needs_of
-from stlguide.io.logs.log import Clocking
+from stlguide.io.check import Check, judge, needs_of
+from stlguide.io.logs.log import Clocking, clocking
 from stlguide.io.logs.source import Source, is_path, name_of
 from stlguide.io.outcomes import Outcome, Outcomes
 from stlguide.runtime.entries import as_table, check_type, described

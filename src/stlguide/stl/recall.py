@@ -93,6 +93,11 @@ class Recall:
         self._echoes, self._inputs = echoes, inputs
         self._kept: list[deque[tuple[float, float]]] = []  # times and values, for each echo
 
+    def forked(self) -> "Recall":
+        other = Recall(self._echoes, self._inputs)
+        other._kept = [kept.copy() for kept in self._kept]
+        return other
+
     def feed(self, sample: dict[str, float] | None, time: float) -> None:
         """Add the echoes to `sample`; None is a blank."""
         if sample and not self._kept:

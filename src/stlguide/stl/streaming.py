@@ -10,7 +10,9 @@ None is a blank: see `holes.py`.
 
 import math
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -35,6 +37,16 @@ class Stage:
     def feed(self, sample: Sample, time: float, wanted: bool) -> Report:
         """Take the next sample. Once a sample is not `wanted`, no later one is."""
         raise NotImplementedError
+
+    def forked(self) -> Self:
+        """A copy to feed apart. Arrays are replaced, never changed, so the two can share them."""
+        other = copy(self)
+        for name, part in vars(self).items():
+            if isinstance(part, Stage | _Operand):
+                setattr(other, name, part.forked())
+            elif name == "operands":
+                setattr(other, name, [each.forked() for each in part])
+        return other
 
 
 def stage_for(node: Formula) -> Stage:
@@ -111,6 +123,11 @@ class _Operand:
         self.stage, self.kept = stage_for(formula), _NOTHING
         self.blanks: list[int] = []  # among the values that are not yet final
 
+    def forked(self) -> Self:
+        other = copy(self)
+        other.stage, other.blanks = self.stage.forked(), self.blanks.copy()
+        return other
+
     def feed(self, sample: Sample, time: float, wanted: bool) -> np.ndarray:
         fresh, final = self.stage.feed(sample, time, wanted)
         if sample is None and wanted:
@@ -175,7 +192,7 @@ class _Past(Stage):
         if not self.open:
             return _NOTHING, 0
         if wanted:
-            self.times = np.append(self.times, time)
+            self.times = np.concatenate([self.times, (time,)])
         operands = [each.feed(sample, time, wanted)[:, ::-1] for each in self.operands]
         timeline = Timeline(self.times, recorded=True)
         values = over_window(timeline.mirrored(), self.node, operands, _UNSEEN, self.open)
@@ -222,7 +239,7 @@ class _Temporal(Stage):
         if not self.open:
             return _NOTHING, 0
         if reading:
-            self.times = np.append(self.times, time)
+            self.times = np.concatenate([self.times, (time,)])
         operands = [each.feed(sample, time, reading) for each in self.operands]
         timeline = Timeline(self.times, recorded=True)
         values = over_window(timeline, self.node, operands, _UNSEEN, self.open)

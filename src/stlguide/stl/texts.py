@@ -1,5 +1,6 @@
 """Boolean and text signals. Both are held as numbers, so all that handles signals handles them."""
 
+from collections.abc import Collection
 from functools import lru_cache
 
 from stlguide.expr.operators import ZERO
@@ -44,11 +45,50 @@ def text_signals(formula: Formula) -> frozenset[str]:
     return frozenset(name for flag in flags for name in flag.texts)
 
 
-def with_texts(formula: Formula) -> Formula:
+def words_in(formula: Formula) -> list[Flag]:
+    """The comparisons of a signal with a word."""
+    return [p for p in subformulas(formula) if isinstance(p, Flag) and p.text is not None]
+
+
+def equates_signals(formula: Formula) -> bool:
+    """Whether a part is like `a != b`, which leaves it to the log whether they are text."""
+    parts = (p for p in subformulas(formula) if type(p) is Comparison and p.op in ("==", "!="))
+    return any(signal_in(part.left) and signal_in(part.right) for part in parts)
+
+
+def as_spelt(word: str) -> float | str:
+    """The number or truth value that a word spells, or else the word in lower case."""
+    word = word.strip().casefold()
+    try:
+        return float({"true": "1", "false": "0"}.get(word, word))
+    except ValueError:
+        return word
+
+
+def are_words(words: Collection[str]) -> bool:
+    return all(isinstance(as_spelt(word), str) for word in words)
+
+
+def check_word(flag: Flag, logged: Collection[str]) -> None:
+    """Refuse a word that the signal could never hold, as the task would pass without reason."""
+    if flag.text is None or flag.text in logged:
+        return
+    name, meant = flag.texts[0], as_spelt(flag.text)
+    spelt = {as_spelt(word): word for word in logged}
+    if meant in spelt:
+        raise InputError(f"{name!r} is never {flag.text!r}; did you mean {spelt[meant]!r}?")
+    if isinstance(meant, str) and spelt and not any(isinstance(each, str) for each in spelt):
+        raise InputError(
+            f"{name!r} is compared with the word {flag.text!r}, but holds only values like "
+            f"{next(iter(logged))}; compare it with one of those"
+        )
+
+
+def with_texts(formula: Formula, known: frozenset[str] = frozenset()) -> Formula:
     """The formula in which what equals a text signal is text too. Other uses of one are refused."""
-    while texts := text_signals(formula):
+    while texts := text_signals(formula) | known:
         formula = transformed(formula, lambda part: _as_text(part, texts))
-        if text_signals(formula) == texts:
+        if text_signals(formula) | known == texts:
             break
     return formula
 

@@ -5,6 +5,7 @@ the stamps are always concrete. An operator takes O(n log w) for windows of w sa
 """
 
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from stlguide.stl.windows_kernel import extremes, last_within, untils
 Span = tuple[np.ndarray, np.ndarray]
 
 ROUNDING = 1e-9
-_FEW, _BLOCK, _LARGE = 256, 1 << 14, 100_000  # samples
+_HANDFUL, _FEW, _BLOCK, _LARGE = 40, 256, 1 << 14, 100_000  # samples
 
 
 def step_range(window: Window, dt: float) -> tuple[int, float]:
@@ -53,7 +54,8 @@ class Timeline:
         self.times = given.astype(float, copy=False)
         self.size, self.recorded = len(given), recorded
         start, end = float(given[0]), float(given[-1])
-        precision = float(np.finfo(given.dtype if given.dtype.kind == "f" else float).eps)
+        coarse = given is not self.times and given.dtype.kind == "f"
+        precision = float(np.finfo(given.dtype).eps) if coarse else sys.float_info.epsilon
         dt = (end - start) / (self.size - 1) if self.size > 1 else 1.0
         self._resolution = min(2 * precision * max(abs(start), abs(end)), dt / 4)
         self.dt = dt if end > start and self._is_grid(dt) else None
@@ -64,6 +66,9 @@ class Timeline:
 
     def _is_grid(self, dt: float) -> bool:
         """A block at a time, so that uneven stamps are found out at once."""
+        if self.size <= _HANDFUL:  # as in a monitor's stages, where plain floats are faster
+            drifts = [k * dt - time for k, time in enumerate(self.times.tolist())]
+            return max(drifts) - min(drifts) <= self._resolution + ROUNDING * dt
         least, most = math.inf, -math.inf
         for start in range(0, self.size, _BLOCK):
             drift = np.arange(start, min(start + _BLOCK, self.size), dtype=float)

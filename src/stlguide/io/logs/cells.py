@@ -50,10 +50,17 @@ class Cells:
             values[filled] = convert(column.drop_null(), heading, rows[filled])
         return values
 
-    def stamps(self, column: pa.Array, heading: str, rows: np.ndarray) -> np.ndarray:
-        """Dates as `datetime64`, durations as `timedelta64`, and whole numbers with every digit."""
+    def stamps(
+        self, column: pa.Array, heading: str, rows: np.ndarray, days: pa.Array | None = None
+    ) -> np.ndarray:
+        """Dates as `datetime64`, durations as `timedelta64`, and whole numbers with every digit.
+
+        `days` is a column of dates, which counts if the stamps are times of day.
+        """
         if (column := _decoded(column)).null_count:
             raise self._fault(rows[flags(column.is_null()).argmax()], heading, "is empty")
+        if days is not None and (dated := _dated(column, _decoded(days))) is not None:
+            column, self._dates = dated, self._dates or Dates(dated[0].as_py())
         if pa.types.is_temporal(column.type):
             return _nanoseconds(column)
         if pa.types.is_integer(column.type):
@@ -169,6 +176,19 @@ def _decoded(column: pa.Array) -> pa.Array:
         words = _decoded(column.dictionary)
         return words.take(column.indices)
     return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def _dated(times: pa.Array, days: pa.Array) -> pa.Array | None:
+    """Times of day after their dates, as text; None if the columns are something else."""
+    of_day = pa.types.is_time(times.type) or (
+        _is_text(times) and re.match(r"\s*\d\d?:", times[0].as_py())
+    )
+    if not of_day or days.null_count or not (_is_text(days) or pa.types.is_temporal(days.type)):
+        return None
+    times, days = (pc.utf8_trim_whitespace(each.cast(pa.string())) for each in (times, days))
+    days = pc.replace_substring_regex(days, r" 00:00:00\S*$", "")
+    dated = pc.binary_join_element_wise(days, times, pc.utf8_replace_slice(days, 0, 2**31, " "))
+    return dated if re.match(WRITTEN, dated[0].as_py()) else None
 
 
 def _is_text(column: pa.Array) -> bool:

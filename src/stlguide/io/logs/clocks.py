@@ -1,7 +1,8 @@
 """Time stamps as loggers write them, brought to the unit of the task's intervals."""
 
+import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,15 +38,45 @@ def read_clock(sheet: Sheet, clocking: Clocking, timing: Timing) -> Clock:
     if stamps.dtype == float and _were_single(stamps):
         times = times.astype(np.float32)
     doubted = not (tick or clocking.scale or clocking.dt)
-    unit = tick or (_unit_of(stamps, sheet.clock, timing) if doubted else 1)
-    # Dividing by 1000 gives the nearest number, which multiplying by 0.001 need not.
-    scale = Fraction(str(unit)) * Fraction(str(float(clocking.scale or 1)))
+    scale = _scale(tick or (_unit_of(stamps, sheet.clock, timing) if doubted else 1), clocking)
     if scale != 1:
-        times = times / float(scale.denominator) if scale.numerator == 1 else times * float(scale)
+        times = _scaled(times, scale)
     _check_resolution(times, sheet, timing)
     if clocking.dt:
         _check_step(times, sheet.clock, clocking.dt * (clocking.scale or 1))
     return Clock(origin * scale, times)
+
+
+class LiveClock:
+    """`read_clock` for stamps that come one by one. The first two tell the unit."""
+
+    def __init__(self, clocking: Clocking, timing: Timing) -> None:
+        self._clocking, self._timing = clocking, timing
+        self._first = self._latest = -math.inf
+        self._scale, self._settled = _scale(1, clocking), bool(clocking.scale or clocking.dt)
+
+    def time(self, stamp: Any) -> float:
+        """A stamp that is refused changes nothing."""
+        if isinstance(stamp, np.floating):  # in single precision, 0.3 is not 0.30000001
+            stamp = float(str(stamp))
+        stamp = int(stamp) if isinstance(stamp, int | np.integer) else float(stamp)
+        if stamp < self._latest:
+            raise InputError(f"time runs backwards: {stamp!r} follows {self._latest!r}")
+        first = stamp if self._first == -math.inf else self._first
+        if not self._settled:
+            unit = _unit_of(np.array([first, stamp], float), "t", self._timing)
+            self._scale, self._settled = _scale(unit, self._clocking), stamp > first
+        self._first, self._latest = first, stamp
+        return _scaled(float(stamp - first * isinstance(first, int)), self._scale)
+
+
+def _scale(unit: float, clocking: Clocking) -> Fraction:
+    return Fraction(str(unit)) * Fraction(str(float(clocking.scale or 1)))
+
+
+def _scaled(times: Any, scale: Fraction) -> Any:
+    """Dividing by 1000 gives the nearest number, which multiplying by 0.001 need not."""
+    return times / float(scale.denominator) if scale.numerator == 1 else times * float(scale)
 
 
 def on_one_axis(clocks: list[Clock]) -> list[np.ndarray]:
@@ -121,6 +152,10 @@ def _may_be_ticks(stamps: np.ndarray, heading: str, epoch: float | None, timing:
     if step >= 10 and timing.bounds and timing.bounds[0] < step * 0.999:
         return True  # a window would hold a single sample
     minutes = step % 60 == 0 and step % 1000 != 0
+    # In ms the log would just cover the task; as it stands, the task sees a thousandth of it.
+    glimpse = timing.anchored and end - start >= 1000 * max(timing.bounds, default=np.inf)
+    if glimpse and step >= 2 and not (minutes or epoch):
+        return True
     if minutes or (step < 1000 if epoch else (head % 1).any()):
         return False
     if stamped:

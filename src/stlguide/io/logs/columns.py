@@ -10,16 +10,17 @@ from stlguide.runtime.errors import InputError, unknown
 _UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
 _UNITS = {
     1.0: "s sec secs second seconds",
-    1e-3: "ms msec millis milliseconds",
-    1e-6: "us μs usec micros microseconds",
-    1e-9: "ns nsec nanos nanoseconds",
-    60.0: "min minutes",
-    3600.0: "h hr hours",
+    1e-3: "ms msec msecs millis millisec millisecond milliseconds",
+    1e-6: "us μs usec usecs micros microsec microsecond microseconds",
+    1e-9: "ns nsec nsecs nanos nanosec nanosecond nanoseconds",
+    60.0: "min mins minute minutes",
+    3600.0: "h hr hrs hour hours",
     86400.0: "day days",
 }
 _SECONDS = {word: seconds for seconds, words in _UNITS.items() for word in words.split()}
 CLOCKS = ("t", "time")
 _TIME_NAMES = ("time", "timestamp", "time_stamp", "datetime", "date_time", "t", "time_boot")
+_LESSER_NAMES = ("timestamps", "rosbagtimestamp", "elapsed_time", "tout", "date")
 
 
 def _plain(name: str) -> str:
@@ -76,13 +77,18 @@ class Columns(Collection[str]):
             return list(dict.fromkeys([*exact, self._index]))
         return exact or next(filter(None, groups), [])
 
+    @cached_property
+    def lesser_times(self) -> list[int]:
+        """Those that are time if no other is, and no step is given."""
+        return [p for p, (stem, _) in enumerate(map(_split_unit, self)) if stem in _LESSER_NAMES]
+
     def clock(self, name: str | None, optional: bool) -> int | None:
         """The place of the time column: that called `name`, or else the one that looks like it."""
         if name is not None:
             return self.find(name)
         if optional and not self.times:
             return None
-        places = self.times
+        places = self.times or self.lesser_times
         if len(places) == 1:
             return places[0]
         if places:
@@ -91,6 +97,11 @@ class Columns(Collection[str]):
             raise InputError("no column is called t or time; if T is no temperature, use --time T")
         shown = ", ".join(map(repr, self.headings[:12]))[:300]
         raise InputError(f"no column is called t or time; name one with --time. Found: {shown}")
+
+    @cached_property
+    def dates(self) -> list[int]:
+        """The column, if any, whose days would complete a clock's times of day."""
+        return places if len(places := self.matches("date")) == 1 else []
 
     def locate(self, names: tuple[str, ...], time: int | None) -> dict[str, int]:
         """The column of each name, but for those that mean the time."""

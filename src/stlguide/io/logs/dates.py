@@ -4,6 +4,8 @@ Whether the day or the month comes first is decided by the whole column, so a ba
 only its times of day, and `complete` adds the days.
 """
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -57,6 +59,11 @@ class Dates:
 
     def complete(self, times: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The stamps, from the times of day of all batches."""
+        if re.fullmatch(r"00?:\d\d", self._first):
+            raise InputError(
+                f"row {rows[0]}: the time {self._first!r} is ambiguous: it could count hours and "
+                "minutes, or minutes and seconds; write it as 00:00:00"
+            )
         written = np.concatenate(self._days, axis=1)
         one_day = bool((written == written[:, :1]).all())
         orders = ["ymd"] if written[0, 0] > 99 else self._orders

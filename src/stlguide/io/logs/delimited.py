@@ -207,4 +207,5 @@ def _header_in(table: list[tuple[list[str], int]], time: str | None) -> tuple[bo
         elif best is not None and widths[best] >= usual and any(map(_NUMBER.match, starts)):
             break
     row = widths.index(usual) if best is None else best
-    return best is not None, widths[row], row
+    # Split at its spaces, `Sim Time (s),x` has a time column too, but the rows below have no cells.
+    return best is not None and (usual > 1 or widths[row] == 1), widths[row], row

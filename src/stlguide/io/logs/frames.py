@@ -1,7 +1,7 @@
 """Traces in memory: dictionaries of arrays, and pandas, Polars or Arrow tables."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from importlib.util import find_spec
 from numbers import Real
@@ -28,17 +28,18 @@ class Frame(Log):
 
     def __init__(self, given: Any, time: Any = None, dt: float | None = None) -> None:
         self._time, self._dt = time, dt
-        self._sparse = not isinstance(given, Mapping | np.ndarray)
-        table, index = _named_columns(given)
+        plain = type(given) is dict and given
+        self._sparse = not (plain or isinstance(given, Mapping | np.ndarray))
+        table, index = (given.items(), None) if plain else _named_columns(given)
         self._arrays = [values for _, values in table]
         self.columns = _columns_called(tuple([str(key) for key, _ in table]), index)
 
     def read(self, names: tuple[str, ...], texts: Collection[str]) -> list[Sheet]:
         columns, time = self.columns, None
-        if self._time is None and self._dt is None and not columns.times:
+        if self._time is None and self._dt is None and not (columns.times or columns.lesser_times):
             raise InputError("no column is called t or time; pass time= or dt=")
         if isinstance(self._time, str | None):
-            time = columns.clock(self._time, optional=True)
+            time = columns.clock(self._time, optional=self._dt is not None)
         signals, labels = {}, {}
         for name, place in columns.locate(names, time).items():
             signals[name], words = self._values(place, name in texts)
@@ -49,7 +50,9 @@ class Frame(Log):
             shape = np.shape(next(iter(signals.values()), self._arrays[0]))
             stamps = _stamps(np.arange(shape[-1] if shape else 0) * self._dt, "time")
         else:
-            stamps = _stamps(self._time if time is None else self._arrays[time], clock or "time")
+            given = self._time if time is None else self._arrays[time]
+            days = [self._arrays[place] for place in columns.dates if time not in (None, place)]
+            stamps = _stamps(given, clock or "time", days)
         _check_shapes(signals, len(stamps))
         width = len(columns) - (time is not None)
         return [Sheet(stamps, clock, signals, labels, sparse=self._sparse, width=width)]
@@ -75,6 +78,8 @@ class Frame(Log):
 def _named_columns(given: Any) -> tuple[list[tuple[Any, Any]], int | None]:
     """Also the place of an index of dates, durations or periods."""
     dated = []
+    if hasattr(given, "collect_schema") and hasattr(given, "collect"):  # a lazy frame of Polars
+        given = given.collect()
     if getattr(getattr(given, "schema", None), "pandas_metadata", None) and find_spec("pandas"):
         given = given.to_pandas()  # an Arrow table, whose index and periods are in its metadata
     if isinstance(given, Mapping):
@@ -137,13 +142,14 @@ def _converted(
     return values.reshape(shape), cells.labels.get(heading, {})
 
 
-def _stamps(given: Any, heading: str) -> np.ndarray:
+def _stamps(given: Any, heading: str, days: Iterable[Any] = ()) -> np.ndarray:
     stamps = given if type(given) is np.ndarray and given.dtype == float else _plain(given, heading)
     if stamps is None and math.prod(shape := np.shape(given)) and shape:
         from stlguide.io.logs.cells import Cells
 
         cells, samples = Cells(noun="sample"), np.arange(math.prod(shape)) % shape[-1]
-        stamps = cells.stamps(_in_arrow(given, heading), heading, samples)
+        dates = [_in_arrow(each, "date") for each in days if np.shape(each) == shape]
+        stamps = cells.stamps(_in_arrow(given, heading), heading, samples, *dates)
         stamps = cells.finish(stamps, samples).reshape(shape)
     if stamps is None or not stamps.ndim or not stamps.size or stamps.dtype == bool:
         raise InputError(f"time must be a list of one or more stamps, not {described(given)}")

@@ -1,9 +1,13 @@
 """What every reader gives, and what the rest needs to know of the task."""
 
+import math
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from stlguide.runtime.entries import check_type
+from stlguide.runtime.errors import InputError
 
 Labels = dict[str, dict[float, str]]  # for each signal of text, the words of its codes
 
@@ -62,3 +66,17 @@ class Clocking(NamedTuple):
     dt: float | None = None
     scale: float | None = None
     max_gap: float | None = None
+
+
+_AS_LOGGED = Clocking()
+
+
+def clocking(dt: Any, time_scale: Any, max_gap: Any) -> Clocking:
+    if dt is time_scale is max_gap is None:
+        return _AS_LOGGED
+    for name, value in (("dt", dt), ("time_scale", time_scale), ("max_gap", max_gap)):
+        if value is not None:
+            check_type(name, value, float)
+            if not (0 < value < math.inf or (name, value) == ("max_gap", math.inf)):
+                raise InputError(f"{name}: must be positive and finite, not {value:g}")
+    return Clocking(*(value and float(value) for value in (dt, time_scale, max_gap)))

@@ -15,11 +15,13 @@ from stlguide.io.logs.clocks import on_one_axis, read_clock
 from stlguide.io.logs.log import Clocking, Sheet, Timing
 from stlguide.io.logs.trace import Trace
 from stlguide.runtime.errors import InputError, located
-from stlguide.stl.holes import blanks_between, is_hole, longest_step
+from stlguide.stl.holes import Allowance, allowance, blanks_between, is_hole
 from stlguide.stl.timeline import Timeline
 
 # Topics begin and end one by one, within this time and this share of the log.
 _RAGGED, _RAGGED_SHARE = 1.0, 0.05
+# Nodes are also started and stopped by hand. Within these, a task that reads no other is spared.
+_IDLE, _IDLE_SHARE = 5.0, 0.1
 _DENSE = 0.7  # a column that fills more of the rows is no slower signal on their grid
 
 
@@ -39,13 +41,14 @@ def aligned(
     times = _times(sheets, clocking, timing)
     tracks = _tracks(sheets, times, clocking)
     closed = max(each[-1] for each in times)
-    usual = {name: _longest_of(track.times, closed) for name, track in tracks.items()}
+    paces = {name: _allowance_of(track.times, closed) for name, track in tracks.items()}
+    usual = {name: pace.longest for name, pace in paces.items()}
     # What is written only when it changes has too few samples to fill the task's windows.
     sporadic = all(step == math.inf for step in usual.values())
     if sporadic and (others := moments()):
         times = _times(sheets := [*sheets, *others], clocking, timing)
         tracks = _tracks(sheets, times, clocking)
-    longest = {name: clocking.max_gap or step for name, step in usual.items()}
+    allowed = dict.fromkeys(paces, Allowance.of(clocking.max_gap)) if clocking.max_gap else paces
     gap = clocking.max_gap or max((s for s in usual.values() if s < math.inf), default=None)
 
     opened, closed = min(each[0] for each in times), max(each[-1] for each in times)
@@ -55,11 +58,18 @@ def aligned(
     grace = {n: max(ragged, clocking.max_gap or own or quickest) for n, own in cycles.items()}
     prompt = any(track.times[0] - opened <= grace[name] for name, track in tracks.items())
     begun = min((track.times[0] for track in tracks.values()), default=opened)
-    start = begun if prompt or not timing.anchored else opened
+    idle = min(_IDLE, _IDLE_SHARE * (closed - opened))
+    excused = not timing.anchored and (sporadic or begun - opened <= idle)
+    start = begun if prompt or excused else opened
 
     # A hole in a faster signal may be none in the whole, and then needs samples of its own.
     extra = [_bare(times, start, sporadic)]
-    extra += [_blanks(tracks[n], s, len(sheets)) for n, s in longest.items() if gap and s < gap]
+    silences = ((closed - track.times[-1], name) for name, track in tracks.items())
+    if any(s > idle and is_hole(s, min(usual[n], allowed[n].longest)) for s, n in silences):
+        extra.append(_bare(times, closed, False))  # the log goes on without that signal
+    extra += [
+        _blanks(tracks[n], s, len(sheets)) for n, s in allowed.items() if gap and s.lone < gap
+    ]
     line, positions = _merged([track.times for track in (*extra, *tracks.values())])
     sources, indexes = np.empty(len(line), np.int32), np.empty(len(line), np.int32)
     for track, places in zip([*extra, *tracks.values()], positions, strict=True):
@@ -67,7 +77,7 @@ def aligned(
 
     signals, assumed = {}, {}
     for (name, track), places in zip(tracks.items(), positions[len(extra) :], strict=True):
-        signals[name] = _held(track, places, line, longest[name], ragged)
+        signals[name] = _held(track, places, line, allowed[name], ragged)
         if places[0] and track.times[0] - start <= grace[name]:
             assumed[name] = int(places[0])
             signals[name][: places[0]] = track.values[0]
@@ -119,7 +129,7 @@ def _first_lost(filled: np.ndarray, times: np.ndarray, alone: bool) -> int | Non
     plain = np.sort(steps[:-1] if len(own) > 40 else steps[:-1][~skips[:-1]])
     usual = plain[int(0.9 * (len(plain) - 1))] if len(plain) else 0  # as long as a burst's pause
     steps[-1] += usual / 2
-    skips &= ~is_hole(steps, longest_step(times[own]))  # those will be unknown
+    skips &= ~is_hole(steps, allowance(times[own]).lone)  # holes, or a slower rate
     lost = skips.any() and (alone or np.median(steps[skips]) > 1.3 * usual)
     return int(own[skips.argmax()]) + 1 if lost else None
 
@@ -137,10 +147,10 @@ def _in_turn(name: str, parts: list[_Track], sheets: list[Sheet]) -> _Track:
     return parts[0] if len(parts) == 1 else _Track(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _longest_of(times: np.ndarray, closed: float) -> float:
+def _allowance_of(times: np.ndarray, closed: float) -> Allowance:
     """A vast silence up to the end of the log is a hole too, after however few steady steps."""
-    longest = longest_step(times)
-    return longest if longest < math.inf else longest_step(np.append(times, closed))
+    found = allowance(times)
+    return found if found.longest < math.inf else allowance(np.append(times, closed))
 
 
 def _cycle(times: np.ndarray, longest: float) -> float:
@@ -164,10 +174,10 @@ def _bare(times: list[np.ndarray], start: float, every: bool) -> _Track:
     return _Track(moments, sheets[first], indexes[first], moments)
 
 
-def _blanks(track: _Track, longest: float, sheets: int) -> _Track:
+def _blanks(track: _Track, allowed: Allowance, sheets: int) -> _Track:
     """Two moments in each hole. Their sheets are numbered after the real ones."""
-    (before,) = np.nonzero(is_hole(np.diff(track.times), longest))
-    pairs = blanks_between(track.times[before], track.times[before + 1], longest)
+    (before,) = np.nonzero(allowed.holes(np.diff(track.times)))
+    pairs = blanks_between(track.times[before], track.times[before + 1], allowed.lone)
     moments, before = np.column_stack(pairs).ravel(), before.repeat(2)
     return _Track(moments, track.sheets[before] + sheets, track.indexes[before], moments)
 
@@ -189,10 +199,10 @@ def _merged(tracks: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
 
 
 def _held(
-    track: _Track, places: np.ndarray, line: np.ndarray, longest: float, ragged: float
+    track: _Track, places: np.ndarray, line: np.ndarray, allowed: Allowance, ragged: float
 ) -> np.ndarray:
     """The signal at every sample. It may end `ragged` earlier than the others."""
-    silent = is_hole(np.diff(track.times, append=line[-1]), longest)
+    silent = allowed.holes(np.diff(track.times, append=line[-1]))
     silent[-1] &= line[-1] - track.times[-1] > ragged
     latest = np.arange(len(places)).repeat(np.diff(places, append=len(line)))
     lost = silent[latest] & (line[places[0] :] > track.times[latest])

@@ -38,6 +38,8 @@ def are_paths(given: Any) -> bool:
 
 
 def name_of(given: Any) -> str:
+    if type(given) is dict:  # short traces come by the thousand
+        return ""
     if are_paths(given):
         return " + ".join(map(os.fspath, given))
     return os.fspath(given) if is_path(given) else ""
@@ -70,6 +72,11 @@ class Source:
     def keep(self, names: tuple[str, ...], texts: Collection[str]) -> None:
         """Read in one pass what several tasks will ask for."""
         self._kept = set(names), texts, self._log.read(names, texts)
+
+    def words(self, name: str) -> list[str]:
+        """What a signal holds, if it is read as text."""
+        sheets = self._log.read((name,), (name,))
+        return [word for sheet in sheets for word in sheet.labels.get(name, {}).values()]
 
     def read(self, names: tuple[str, ...], texts: Collection[str], timing: Timing) -> Trace:
         """The signals called `names`, of which `texts` are read as text."""

@@ -37,15 +37,16 @@ class TableLog(Log):
         time = columns.clock(self._time, optional=self._dt is not None)
         places = columns.locate(names, time)
         clock = "" if time is None else columns.headings[time]
+        clocks = [] if time is None else list(dict.fromkeys([time, *columns.dates]))
 
         def convert(batch: list[pa.Array], rows: np.ndarray) -> list[np.ndarray]:
-            return [cells.stamps(batch.pop(0), clock, rows) if time is not None else rows] + [
+            own, batch = batch[: len(clocks)], batch[len(clocks) :]
+            return [cells.stamps(own[0], clock, rows, *own[1:]) if own else rows] + [
                 cells.values(column, columns.headings[place], rows, name in texts)
                 for column, (name, place) in zip(batch, places.items(), strict=True)
             ]
 
-        wanted = [*([] if time is None else [time]), *places.values()]
-        stamps, *arrays, rows = self._gathered(wanted, convert)
+        stamps, *arrays, rows = self._gathered([*clocks, *places.values()], convert)
         stamps = cells.finish(stamps, rows)
         if time is None and self._dt:
             stamps = np.arange(len(rows)) * self._dt

@@ -88,7 +88,8 @@ class Recording(Log):
                 topics[topic].add(stamp, message)
         sheets = [topic.sheet() for topic in topics.values()]
         if self._time and sheets:
-            return sheets
+            end = min(topic.own_time_at(self._ends[-1]) for topic in topics.values())
+            return [*sheets, bare_sheet([end], sheets[0].clock, 1e-9, "an end of the log")]
         if not self._ends:
             raise InputError("there are no messages")
         return [*sheets, bare_sheet(self._ends, "log time (ns)", 1e-9, "an end of the log")]
@@ -135,13 +136,15 @@ class _Topic:
         self, name: str, fields: Mapping[str, Field], texts: Collection[str], time: str | None
     ) -> None:
         self._name, self._time, self._stamps = name, time, array("q")
-        self._clock = parts_of(time or "")
+        self._clock, self._recorded = parts_of(time or ""), array("q")
         self._words: dict[str, dict[str, float]] = {n: {} for n in fields if n in texts}
         self._columns = [(n, field, array("d")) for n, field in fields.items()]
         self._missing: dict[str, InputError] = {}
         self._present: set[str] = set()
 
     def add(self, stamp: int, message: Any) -> None:
+        if self._time:
+            self._recorded.append(stamp)
         self._stamps.append(self._own_stamp(message) if self._time else stamp)
         for name, field, values in self._columns:
             try:
@@ -154,6 +157,12 @@ class _Topic:
             self._present.add(name)
             plain = type(value) in _NUMBERS and name not in self._words
             values.append(value if plain else self._as_number(name, value))
+
+    def own_time_at(self, recorded: int) -> int:
+        """What the messages' clock would read then. That of a simulation runs at its own pace."""
+        last, own_last = max(self._recorded), max(self._stamps)
+        pace = (own_last - min(self._stamps)) / max(last - min(self._recorded), 1)
+        return own_last + int(min(pace, 1) * (recorded - last))
 
     def _own_stamp(self, message: Any) -> int:
         with located(f"time on {self._name}"):

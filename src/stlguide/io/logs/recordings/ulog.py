@@ -18,6 +18,7 @@ from stlguide.stl.texts import code
 
 _HEAD = 1 << 19  # bytes, for the definitions and the first samples
 _MICROSECOND = 1e-6
+_WITNESSES = 5
 
 
 class ULog(Log):
@@ -34,6 +35,9 @@ class ULog(Log):
         stamps = [data.data["timestamp"] for data in head.data_list]
         fresh = [int(own.min()) for own in (s[s >= self._opened] for s in stamps) if len(own)]
         self._start = min(fresh, default=None)
+        # The format does not say when a log ends, so a few slow topics are read to see.
+        counts = sorted((len(own), d.name) for own, d in zip(stamps, head.data_list, strict=True))
+        self._witnesses = [name for count, name in counts if count > 2][:_WITNESSES]
 
     def read(self, names: tuple[str, ...], texts: Collection[str]) -> list[Sheet]:
         wanted: dict[tuple[str, int], dict[str, Field]] = {}
@@ -42,7 +46,7 @@ class ULog(Log):
                 numbered = bool(field) and field[0].isdecimal()
                 instance = int(field[0]) if numbered else 0
                 wanted.setdefault((topic, instance), {})[name] = field[numbered:]
-        found = _parsed(self._path, [topic for topic, _ in wanted]).data_list
+        found = _parsed(self._path, [*(topic for topic, _ in wanted), *self._witnesses]).data_list
         logged = {(data.name, data.multi_id): data.data for data in found}
         sheets = []
         for (topic, instance), fields in wanted.items():
@@ -55,10 +59,10 @@ class ULog(Log):
         start = [self._start] if self._start is not None else [s.stamps[0] for s in sheets[:1]]
         if not start:
             raise InputError("there are no messages")
-        return [
-            *sheets,
-            topics.bare_sheet(start, self._clock, _MICROSECOND, "the start of the log"),
-        ]
+        # Among many topics, one may be on a clock of its own.
+        lasts = sorted(int(data.data["timestamp"][-1]) for data in found)
+        ends = [*start, max(*start, lasts[-2 if len(lasts) > 3 else -1])] if lasts else start
+        return [*sheets, topics.bare_sheet(ends, self._clock, _MICROSECOND, "an end of the log")]
 
     def _sheet(
         self, data: dict[str, np.ndarray], fields: dict[str, Field], texts: Collection[str]
