@@ -300,7 +300,8 @@ def test_the_log_says_whether_equal_signals_are_text(tmp_path):
     (path := tmp_path / "run.csv").write_text("t,mode,gear\n0,OFF,1\n1,OFF,1\n2,AUTO,1.0\n")
     task = "G (mode != prev(mode) -> gear != prev(gear))"
     for trace in (columns, path):
-        assert 'mode = "AUTO"' in check(task, trace).reason
+        assert check(task, trace).verdict == "violated"
+        assert 'prev(mode) = "OFF"' in check("G mode == prev(mode)", trace).reason
         with pytest.raises(InputError, match="not a number"):
             check("G (mode != prev(mode) & mode > 0)", trace)
     monitor, rows = Monitor(task), zip(*columns.values(), strict=True)
