@@ -151,6 +151,17 @@ def test_a_task_that_would_see_a_thousandth_of_the_log(step):
     assert check("G (x -> F[0,30] !x)", trace)
 
 
+def test_the_clock_by_its_own_name_is_as_logged():
+    trace = {"timestamp": [87_000, 87_010], "sampled": [86_999, 87_005]}
+    assert check("G timestamp - sampled <= 2", trace).robustness == -3
+    assert check("G t <= 10", trace, time_scale=1).robustness == 0
+
+
+def test_a_unit_that_the_task_does_not_depend_on_is_not_asked_for():
+    found = check("G x < 1", {"TimeUS": [5_000_000, 5_500_000], "x": [0, 2]})
+    assert found.explanation.time == 0.5
+
+
 def test_a_date_beside_the_time_of_day(tmp_path):
     pd = pytest.importorskip("pandas")
     (path := tmp_path / "run.csv").write_text(
@@ -181,6 +192,8 @@ def test_a_monitor_reads_stamps_as_check_does():
     with pytest.raises(InputError, match="sample 1: the unit of time is unknown"):
         last(87_000_000 + 10**5 * steps)
     assert last(87_000_000 + 10**5 * steps, time_scale=1e-6) == "violated"
+    assert last(17 * 10**17 + 10**8 * steps, dt=0.1) == "violated"
+    assert last([5000.25, 5020.5]) == last([None] * 2, dt=4000) == "satisfied"
 
 
 def test_a_temperature_is_not_the_clock(tmp_path):

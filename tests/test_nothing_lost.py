@@ -182,6 +182,15 @@ def test_a_pipe_is_written_to_and_stays_a_pipe(solutions):
     assert main(["solve", "p.toml", "--out", "run"]) == 2 and Path("run/report.html").is_fifo()
 
 
+def test_a_closed_pipe_costs_no_result_and_no_status():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        for line in ("solve p.toml --out run", "simulate p.toml run --out /dev/stdout"):
+            command = [sys.executable, "-m", "stlguide", *line.split()]
+            assert subprocess.run(command, stdout=pipe, stderr=pipe).returncode == 0
+
+
 def test_redirected_output_is_continued():
     Path("notes").write_text("mine\n")
     with open("notes", "a") as notes:

@@ -104,7 +104,7 @@ def test_a_variant_gives_the_clean_result(name, tmp_path):
 )
 def test_a_refusal_names_its_cause(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        read(tmp_path, text)
+        read(tmp_path, text, "G[0,2] x >= 0")
 
 
 def test_odd_names_flags_and_other_clocks(tmp_path):

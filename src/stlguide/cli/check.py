@@ -8,7 +8,6 @@ import json
 import math
 import re
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from stlguide.runtime.errors import InputError
@@ -99,8 +98,7 @@ def _check_many(requirements: "list[Requirement]", logs: list, args: argparse.Na
     for log, reason in dict.fromkeys((o.log, o.reason) for o in listed if o.verdict == "error"):
         print(f"stlguide: {log}: {reason}", file=sys.stderr)
     if args.junit:
-        with suppress(BrokenPipeError):
-            write_atomically(args.junit, outcomes.junit())
+        write_atomically(args.junit, outcomes.junit())
     if checks:
         _write_report(checks, args.report)
     return outcomes.verdict
@@ -109,8 +107,7 @@ def _check_many(requirements: "list[Requirement]", logs: list, args: argparse.Na
 def _write_report(results: Any, path: str) -> None:
     from stlguide.report.page import save_report
 
-    with suppress(BrokenPipeError):  # as in `--report /dev/stdout | head`
-        save_report(results, path)
+    save_report(results, path)
 
 
 def _requirements(texts: list[str], files: list[str], problems: list[str]) -> "list[Requirement]":

@@ -26,7 +26,7 @@ Read = tuple[Formula, tuple[str, ...], tuple[Echo, ...]]
 
 
 def problem_of(task: Task) -> "Problem | None":
-    if isinstance(task, str | Formula):
+    if isinstance(task, (str, Formula)):  # a union would be built anew at every call
         return None
     from stlguide.problem.problem import Problem  # late, so that checking a formula does not wait
 

@@ -217,7 +217,8 @@ def judge(task: Task, source: Source, definitions: Definitions, inputs: tuple[st
             check_word(flag, trace.labels.get(flag.texts[0], {}).values())
 
     def judged(trace: Trace) -> Check:
-        trace.signals.update(outputs_from(problem, names, trace.signals))
+        if problem:
+            trace.signals.update(outputs_from(problem, names, trace.signals))
         if echoes:
             trace.signals.update(recalled(echoes, trace.signals, trace.timeline, inputs))
         verdict = evaluate(formula, trace.signals, trace.timeline)
@@ -242,9 +243,8 @@ def _with_logged_texts(
                 texts.add(name)
     with suppress(InputError):
         if texts:
-            return _needs(
-                Same(read_with_texts(task, definitions, source.columns, frozenset(texts)))
-            )
+            read = read_with_texts(task, definitions, source.columns, frozenset(texts))
+            return _needs(Same(read))
     return None
 
 

@@ -39,10 +39,11 @@ def _replace(target: Path, data: bytes) -> None:
 
 
 def _pour(path: str | PathLike[str], data: bytes) -> None:
+    """A reader that has had enough, as `head` has, is no fault."""
     descriptor = _own_output(path)
     sys.stdout.flush()
-    with open(descriptor or path, "wb", closefd=not descriptor) as stream:
-        stream.write(data)
+    with suppress(BrokenPipeError), open(descriptor or path, "wb", closefd=not descriptor) as pipe:
+        pipe.write(data)
 
 
 def move_into_place(draft: Path, path: Path) -> None:

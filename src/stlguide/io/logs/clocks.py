@@ -38,8 +38,8 @@ def read_clock(sheet: Sheet, clocking: Clocking, timing: Timing) -> Clock:
     if stamps.dtype == float and _were_single(stamps):
         times = times.astype(np.float32)
     doubted = not (tick or clocking.scale or clocking.dt)
-    scale = _scale(tick or (_unit_of(stamps, sheet.clock, timing) if doubted else 1), clocking)
-    if scale != 1:
+    unit = tick or (_unit_of(stamps, sheet.clock, clocking, timing) if doubted else 1)
+    if (scale := _scale(unit, clocking)) != 1:
         times = _scaled(times, scale)
     _check_resolution(times, sheet, timing)
     if clocking.dt:
@@ -53,7 +53,7 @@ class LiveClock:
     def __init__(self, clocking: Clocking, timing: Timing) -> None:
         self._clocking, self._timing = clocking, timing
         self._first = self._latest = -math.inf
-        self._scale, self._settled = _scale(1, clocking), bool(clocking.scale or clocking.dt)
+        self._scale, self._settled = _scale(1, clocking), bool(clocking.scale)
 
     def time(self, stamp: Any) -> float:
         """A stamp that is refused changes nothing."""
@@ -64,10 +64,14 @@ class LiveClock:
             raise InputError(f"time runs backwards: {stamp!r} follows {self._latest!r}")
         first = stamp if self._first == -math.inf else self._first
         if not self._settled:
-            unit = _unit_of(np.array([first, stamp], float), "t", self._timing)
+            # A loop's first step may well be long, so only whole numbers are suspected of ticking.
+            plain = stamp % 1 or first % 1 or stamp - first == self._clocking.dt
+            timing = Timing() if plain else self._timing
+            unit = _unit_of(np.array([first, stamp], float), "t", self._clocking, timing)
             self._scale, self._settled = _scale(unit, self._clocking), stamp > first
         self._first, self._latest = first, stamp
-        return _scaled(float(stamp - first * isinstance(first, int)), self._scale)
+        time = float(stamp - first * isinstance(first, int))  # a clock in ns outgrows a float
+        return time if self._scale == 1 else _scaled(time, self._scale)
 
 
 def _scale(unit: float, clocking: Clocking) -> Fraction:
@@ -115,7 +119,7 @@ def _were_single(stamps: np.ndarray) -> bool:
     return longest > 7
 
 
-def _unit_of(stamps: np.ndarray, heading: str, timing: Timing) -> float:
+def _unit_of(stamps: np.ndarray, heading: str, clocking: Clocking, timing: Timing) -> float:
     unit, start = seconds_in_unit(heading), float(stamps[0])
     epochs = (u for u in (1.0, 1e-3, 1e-6, 1e-9) if _EPOCHS[0] <= start * u < _EPOCHS[1])
     epoch = next(epochs, None)
@@ -124,6 +128,8 @@ def _unit_of(stamps: np.ndarray, heading: str, timing: Timing) -> float:
             f"time is ambiguous: {start!r} looks like a spreadsheet's date, counted in days; "
             "use --time-scale 86400 to get seconds, or 1 to keep it"
         )
+    if unit and not (timing.bounds or timing.reads_time or clocking.max_gap):
+        return unit  # no number of the user's depends on it
     if unit not in (None, epoch or 1):
         raise InputError(
             f"the unit of the formula's intervals is ambiguous, since time is {heading!r}: "

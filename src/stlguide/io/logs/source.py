@@ -11,6 +11,7 @@ import numpy as np
 
 from stlguide.expr.tree import TIME
 from stlguide.io.logs.clocks import read_clock
+from stlguide.io.logs.columns import seconds_in_unit
 from stlguide.io.logs.frames import Frame
 from stlguide.io.logs.log import Clocking, Log, Sheet, Timing
 from stlguide.io.logs.trace import Trace
@@ -88,8 +89,8 @@ class Source:
     def _read(self, names: tuple[str, ...], texts: Collection[str], timing: Timing) -> Trace:
         sheet, *others = sheets = self._sheets(names, texts)
         clocking = self._clocking
-        if not (clocking.scale or sheet.tick) and _is_on_grid(sheet, self._plan_dt):
-            timing = Timing()  # its unit is the problem's
+        if self._plan_dt and not clocking.scale and _is_on_grid(sheet, self._plan_dt):
+            timing = Timing(anchored=timing.anchored)  # its unit is the problem's
         if others or sheet.tick or sheet.has_empty_cells():
             from stlguide.io.logs.rates import aligned
 
@@ -106,8 +107,12 @@ class Source:
             trace = Trace(line, dict(sheet.signals), *own)
         if source is not None:
             trace = _with_blanks(trace, line, source)
-        # A name that no sheet has is that of the clock.
-        signals = {TIME: elapsed} | {name: trace.signals.get(name, elapsed) for name in names}
+        signals = {TIME: elapsed}
+        for name in names:
+            if name in trace.signals:
+                signals[name] = trace.signals[name]
+            elif name != TIME:  # the clock's own heading
+                signals[name] = trace.as_logged(name)
         return Trace(line, signals, *trace[2:])
 
     def _sheets(self, names: tuple[str, ...], texts: Collection[str]) -> list[Sheet]:
@@ -155,11 +160,10 @@ def _recording(path: str | PathLike[str]) -> tuple[str, str] | None:
     return next((kind for magic, kind in _RECORDINGS.items() if head.startswith(magic)), None)
 
 
-def _is_on_grid(sheet: Sheet, dt: float | None) -> bool:
+def _is_on_grid(sheet: Sheet, dt: float) -> bool:
     stamps = sheet.stamps
-    return bool(
-        dt and stamps.dtype.kind in "if" and len(stamps) > 1 and stamps[1] - stamps[0] == dt
-    )
+    plain = stamps.dtype.kind in "if" and not (sheet.tick or seconds_in_unit(sheet.clock))
+    return bool(plain and len(stamps) > 1 and stamps[1] - stamps[0] == dt)
 
 
 def _timeline(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stlguide.io.logs.log import Labels
+from stlguide.runtime.errors import InputError
 from stlguide.stl.timeline import Timeline
 
 
@@ -36,6 +37,14 @@ class Trace(NamedTuple):
             stamp = "-" * (ticks < 0) + clock
         text = str(stamp)
         return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+    def as_logged(self, name: str) -> np.ndarray:
+        """The clock as a signal. Dates are seconds, as in any other column."""
+        if self.stamps is None:
+            raise InputError(f"{name!r} is a clock that each file writes in its own way; use t")
+        if self.stamps.dtype.kind in "mM":
+            return self.stamps.astype(f"{self.stamps.dtype.kind}8[ns]").view(np.int64) / 1e9
+        return self.stamps.astype(float)
 
     def assuming_nothing(self) -> "Trace":
         """With each signal unknown until its first value."""
