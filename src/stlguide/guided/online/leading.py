@@ -21,7 +21,7 @@ from stlguide.guided.online.surrogate import Surrogate
 
 _PASS = 6  # rounds of probes at a stage, on average
 _STAGES = (20, 10)  # of fresh passes, in turn: with fewer, the guide looks further ahead
-_WORTHWHILE = 0.05  # of the cost: a pass that gains less is followed by a fresh one
+_WORTHWHILE, _STALLS = 0.05, 2  # of the cost; so many passes in a row that gain less are the last
 _LEADING = 0.85  # the share of the budget for passes, once the task is met
 _MOST_PASSES, _IMAGINED = 16, 6  # in a row; and on a model, once it is met
 _GRACE, _QUICK = 3, 0.8  # after so many batches, each must leave this share of the shortfall
@@ -109,11 +109,11 @@ class Leader:
 
         Passes on the simulator itself do not begin if `best` meets the task.
         """
-        objective, again = self._objective, None
+        objective, again, stalls = self._objective, None, 0
         finest = (self._trained if trained else self._probers)[0]
         for done in range(_MOST_PASSES):
             met = not objective.shortfall(best)
-            share, enough = _LEADING if met else 1, done >= _IMAGINED if trained else not done
+            share, enough = _LEADING if met else 1, done >= _IMAGINED if trained else not again
             if (met and enough) or self._left(share) < finest.least:
                 break
             group, prober = (self._adapted(again), finest) if again else next(fresh)
@@ -125,9 +125,12 @@ class Leader:
                     tried = yield from self._refine(trial, _TRIAL * self._account.size)
                     if _gains(tried, trial, _BRISK):
                         return tried
-            stale = again and not _gains(trial, again, _WORTHWHILE)
-            again = None if stale or objective.shortfall(trial) else trial
-            best = min(best, trial, key=objective.rank)
+            gained = not again or _gains(trial, again, _WORTHWHILE)
+            paid = gained and not objective.shortfall(trial)
+            best, stalls = min(best, trial, key=objective.rank), 0 if paid else stalls + 1
+            # A fresh pass needs several more to catch up, which only a trained guide can afford.
+            retry = not trained and again and stalls < _STALLS
+            again = trial if paid else best if retry else None
         return best
 
     def _adapted(self, trial: Sample) -> Group:
