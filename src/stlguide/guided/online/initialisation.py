@@ -1,6 +1,6 @@
 """Where learning starts: the first candidates, their parameters, and how widely to explore."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -62,10 +62,16 @@ class Initialisation:
             ]
         return groups
 
-    def sketched(self, random: np.random.Generator, beaten: Sample | None = None) -> list[Group]:
+    def sketched(
+        self,
+        random: np.random.Generator,
+        beaten: Sample | None = None,
+        check: Callable[[], object] = bool,
+    ) -> list[Group]:
         """Candidates along other orders and routes, which are found without the dynamics.
 
-        With no cost, they leave more room than the rollout that is to be `beaten`.
+        With no cost, they leave more room than the rollout that is to be `beaten`. `check` raises
+        when the time is up.
         """
         from stlguide.planning.grid import Grid
         from stlguide.planning.scene import Scene
@@ -78,7 +84,8 @@ class Initialisation:
             room = beaten.robustness + _MORE_ROOM * self._objective.length
             roomy = problem.replace(min_robustness=room)
         grid = Grid(Scene(roomy, int(random.integers(2**62))), steps, problem.horizon / steps)
-        for sketch in Sketcher(grid)(random, Budget(), persistence=3).trajectories[:_SKETCHES]:
+        budget = Budget(cancelled=lambda: bool(check()))
+        for sketch in Sketcher(grid)(random, budget, persistence=3).trajectories[:_SKETCHES]:
             signals = np.array([np.interp(problem.times, grid.times, row) for row in sketch.T])
             outline = self._outline(self._objective.table.tape.stacked(*signals, problem.times))
             path, routes = signals[: len(problem.start)], range(self._steering.routes)

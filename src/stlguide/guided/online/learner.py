@@ -95,7 +95,7 @@ class Learner:
         self._demands = Demands(problem, self.objective.length) if previewed else None
         self.rollouts, self.spent = rollouts, 0
         self.size = min(self.settings.samples or batch_size(rollouts), rollouts)
-        self._random = np.random.default_rng(seed)
+        self._random, self._check = np.random.default_rng(seed), check
         self._initialisation = Initialisation(self.objective, self.steering, self.settings)
         self._first = self._initialisation.first(start_from)
         self._leader = None
@@ -182,7 +182,7 @@ class Learner:
         affordable = self.spent + SKETCH_ROLLOUTS + 2 * self.size <= self.rollouts
         if several and wanted and affordable and self.steering.name != "none":
             self.spent += SKETCH_ROLLOUTS
-            sketched = initialisation.sketched(self._random, self._finalists[0])
+            sketched = initialisation.sketched(self._random, self._finalists[0], self._check)
             if self._demands and not again:  # plans need only a rough pursuit to start from
                 del sketched[2 * self.size :]
             for first in range(0, len(sketched), self.size):
