@@ -1,4 +1,5 @@
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,3 +84,7 @@ def test_learning_ends_early_once_a_fresh_start_finds_nothing_better():
 def test_with_no_cost_a_roomier_route_is_sought():
     problem = stlguide.load(EXAMPLES / "stlpy-narrow-passage-margin.toml")
     assert learn(problem).robustness > 0.39
+
+
+def test_an_equality_is_met_exactly():
+    assert learn(stlguide.load(Path(__file__).parent / "data/cases/terminal-equality.toml")).solved

@@ -217,6 +217,9 @@ def test_logs_of_joints_are_checked_on_positions(lift, solved, tmp_path, capsys)
     assert [monitor.update(state) for state in solved.states][-1].verdict != "violated"
     task = ["--task", "F site.hand[2] >= 0.7", "--problem", str(lift)]
     assert main(["check", str(log), *task]) == 1
+    listed = tmp_path / "needs.toml"
+    listed.write_text('define.top = 5\nrequirements.low = "G site.hand[2] <= top"')
+    assert main(["check", str(log), "--requirements", str(listed), *task[2:]]) == 0
     assert "site.hand[2]" in capsys.readouterr().out
     assert 'class="moving"' in (tmp_path / "report.html").read_text()
 

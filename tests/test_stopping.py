@@ -70,7 +70,7 @@ def test_the_time_runs_out_midway(way, seconds, tmp_path, monkeypatch):
     monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
     solution = stlguide.solve(**way, time_limit=seconds)
     assert_judged_and_written(solution, tmp_path, "time limit")
-    assert solution.seconds < seconds + 12
+    assert solution.seconds < seconds + 16  # JAX looks at the clock too
 
 
 @each_way

@@ -1,6 +1,7 @@
 """Several agents: how they are found, and that their plans are good together."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,6 +73,13 @@ def test_a_team_does_not_settle_for_a_robustness_of_zero():
     searches = iter([lambda: plateau, turns.search_again])
     turns.search_again = lambda: next(searches)()
     assert turns.search().robustness == pytest.approx(0.12, rel=0.02)
+
+
+def test_a_round_with_no_cost_is_widened_by_a_joint_search():
+    problem = stlguide.load(Path(__file__).parent / "data/queue.toml")
+    turns = Turns(Planner(problem), agents_of(problem), 0)
+    played = turns._team(turns._next(1)[0], Budget())
+    assert played.run.solved and played.run.robustness > 0.88
 
 
 def test_chords_keep_clear_of_a_neighbour_that_moves():

@@ -132,9 +132,9 @@ def _requirements(texts: list[str], files: list[str], problems: list[str]) -> "l
 
 
 def _on_robot(requirement: "Requirement", problem: Any) -> "Requirement":
-    definitions = {**problem.definitions, **requirement.definitions}
-    restated = problem.replace(task=requirement.task, definitions=definitions)
-    return requirement._replace(task=restated)
+    if requirement.definitions:
+        problem = problem.replace(definitions=requirement.definitions)
+    return requirement._replace(task=problem.replace(task=requirement.task))
 
 
 def _task_file(path: str) -> tuple[Any, Any]:

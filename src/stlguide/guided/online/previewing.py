@@ -11,6 +11,7 @@ from stlguide.guided.online.candidate import Group, Sample
 from stlguide.guided.online.initialisation import Initialisation
 from stlguide.guided.preview.demands import Demands
 from stlguide.guided.preview.descent import Descent
+from stlguide.stl.tree import Comparison, subformulas
 
 # States and inputs, with whose cube the work of a fit grows; and their values in one rollout.
 _MOST_SIGNALS, _MOST_VALUES = 40, 50_000
@@ -29,6 +30,8 @@ def can_preview(table: PredicateTable, on_plant: bool) -> bool:
     signals = len(system.states + system.inputs)
     if system.simulator or signals > _MOST_SIGNALS or signals * problem.steps > _MOST_VALUES:
         return False
+    if any(isinstance(part, Comparison) and part.op == "==" for part in subformulas(problem.task)):
+        return False  # a fitted model misses an equality by a hair, where PPC meets it exactly
     return not on_plant or lookahead_for(system, problem.dt, table.margins).direct
 
 
