@@ -20,7 +20,7 @@ HEADINGS = {
     "Solving and running": ("", "evaluate.estimate"),
     "Plants": ("synthesis.plants",),
     "Learning": ("guided", "evaluate.device"),
-    "Checking and drawing": ("io.check", "io.logs", "evaluate", "report"),
+    "Checking and drawing": ("io.check", "io.requirements", "io.monitor", "evaluate", "report"),
 }
 METHODS = {"MPC": ("step", "reset"), "Monitor": ("update",), "Problem": ("replace",)}
 
