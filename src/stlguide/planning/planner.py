@@ -162,8 +162,10 @@ class Planner:
         # One more for a target. One fewer if the dynamics are linear: a schedule has one optimum.
         linear = self.scene.dynamics(self.problem.dt).linear
         enough = settings.AGREEING_STARTS + (self.problem.cost is None) - linear
-        enough += work > settings.DOUBTFUL_WORK
-        common = tally.agreeing > 1 and settings.BY_CHANCE * tally.agreeing >= tally.starts
+        # Among obstacles alone, the optima that starts miss are hardly better than those they find.
+        rugged = work > settings.DOUBTFUL_WORK and (not linear or visits_of(self.scene) > 1)
+        enough += rugged
+        common = tally.agreeing > 1 and settings.BY_CHANCE * tally.agreeing >= tally.starts * rugged
         return trusted and (
             plain
             or (tally.agreeing >= enough and (linear or work > settings.LEAST_WORK))
