@@ -1,13 +1,10 @@
 """The interior-point method on a batch: candidates share each evaluation of the dynamics."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import repeat
-from typing import Any
 
 import numpy as np
 
-from stlguide.ocp.interior_kernel import Iterate, Workspace
+from stlguide.ocp.interior_kernel import Batch, Workspace
 from stlguide.ocp.program import Program
 from stlguide.runtime.budget import Budget
 
@@ -71,88 +68,44 @@ class Polish:
         size = max(_JACOBIAN_ENTRIES // (stages * program.dynamics.pattern.size), 1)
         budget.rollouts += batch
         for first in range(0, batch, size):
-            iterates = {
-                b: Iterate(self._workspace, result.points[b], result.costate[b], cost_size)
-                for b in range(first, min(first + size, batch))
-            }
+            lot = slice(first, first + size)
+            given = program.dynamics, program.times, result.points[lot], result.costate[lot]
+            candidates = Batch(self._workspace, *given, cost_size)
             if effort.lifts:
-                self._lift(iterates, result, route or [], effort.firmness)
-            for b, after, jacobian in self._linearised(result, list(iterates)):
-                iterates[b].begin(after, jacobian, levels[:, b], effort)
-            self._iterate(iterates, result, effort, cutoffs, budget)
-            for b, iterate in iterates.items():
+                self._lift(candidates, result.points[lot], route or [], effort.firmness)
+            candidates.begin(levels[:, lot], effort)
+            self._iterate(candidates, effort, cutoffs[lot], budget)
+            for b, iterate in enumerate(candidates.iterates, first):
                 iterate.write_multipliers(result.multipliers[:, b])
                 result.defect_norm[b] = iterate.defect_norm
         result.costate[:] *= cost_size
         return result
 
-    def _iterate(
-        self,
-        iterates: dict[int, Iterate],
-        now: Polished,
-        effort: Effort,
-        cutoffs: list[float],
-        budget: Budget,
-    ) -> None:
-        active, rival = list(iterates), np.inf
+    def _iterate(self, batch: Batch, effort: Effort, cutoffs: list[float], budget: Budget) -> None:
+        active, rival = batch.iterates, np.inf
         for left in range(effort.iterations, 0, -1):
-            budget.add(self._work(len(active), sum(iterates[b].rows for b in active)))
-            for b, bends in zip(active, self._bends(now, active), strict=True):
-                if left <= _LAST_ITERATIONS:
-                    iterates[b].damping = max(iterates[b].damping, 4.0 ** (_LAST_ITERATIONS - left))
-                iterates[b].propose(bends)
-            trying = active
-            while trying:
-                steps = self._linearised(now, trying)
-                trying = [b for b, *step in steps if not iterates[b].settle(*step)]
-            verdicts = [
-                iterates[b].verdict(effort.feasibility, min(cutoffs[b], rival)) for b in active
-            ]
-            for b, verdict in zip(active, verdicts, strict=True):
-                if verdict == OPTIMAL and effort.rival < np.inf:
-                    rival = min(rival, iterates[b].cost + effort.rival * abs(iterates[b].cost))
-            if not (
-                active := [b for b, verdict in zip(active, verdicts, strict=True) if not verdict]
-            ):
+            budget.add(self._work(len(active), sum([one.rows for one in active])))
+            damping = 4.0 ** (_LAST_ITERATIONS - left) if left <= _LAST_ITERATIONS else 0.0
+            batch.step(active, damping, True)
+            going = []
+            for one in active:
+                verdict = one.verdict(effort.feasibility, min(cutoffs[one.place], rival))
+                if not verdict:
+                    going.append(one)
+                elif verdict == OPTIMAL and effort.rival < np.inf:
+                    rival = min(rival, one.cost + effort.rival * abs(one.cost))
+            if not (active := going):
                 return
 
-    def _lift(
-        self, iterates: dict[int, Iterate], now: Polished, route: list[int], firmness: float
-    ) -> None:
+    def _lift(self, batch: Batch, points: np.ndarray, route: list[int], firmness: float) -> None:
         """Find inputs and other states that follow the guesses' routes, whatever the rows say."""
-        program, lifting, anchor = self._program, list(iterates), now.points.copy()
+        program, lifting, anchors = self._program, batch.iterates, points.copy()
         pull = np.zeros(len(program.variables))
         pull[program.states][route] = firmness**2 * _ROUTE_WEIGHT / len(program.times)
         pull /= program.size**2
-        flat = np.empty((0, 0))  # with no multipliers yet, the dynamics add no curvature
         for _ in range(1 if program.dynamics.linear else _MOST_LIFTS):
-            steps = self._linearised(now, lifting) if lifting else ()
-            lifting = [
-                b
-                for b, after, jacobian in steps
-                if iterates[b].lift(after, jacobian, flat, anchor[b], pull, _LIFTED)
-            ]
-        places = list(iterates)
-        now.points[places] = program.embed(now.points[places][..., program.signals])
-
-    def _linearised(self, now: Polished, places: list[int]) -> Iterator[tuple[int, Any, Any]]:
-        """For each candidate, where each stage leads and the Jacobians; if linear, just one."""
-        program = self._program
-        points = now.points[places, :-1, program.signals]
-        after, jacobian = program.dynamics.linearise(points, program.times[:-1])
-        return zip(
-            places, after, jacobian if jacobian.ndim == 4 else repeat(jacobian[None]), strict=False
-        )
-
-    def _bends(self, now: Polished, places: list[int]) -> Iterable[np.ndarray]:
-        """For each candidate, the curvature (pairs, steps) of `costate . defects`."""
-        program = self._program
-        if not program.dynamics.pairs.size:
-            return [np.empty((0, 0))] * len(places)
-        at = now.points[places, :-1, program.signals], program.times[:-1]
-        return program.dynamics.curvature(*at, -now.costate[places, :, program.states]).swapaxes(
-            0, 1
-        )
+            lifting = lifting and batch.lift(lifting, anchors, pull, _LIFTED)
+        points[:] = program.embed(points[..., program.signals])
 
     def _work(self, candidates: int, rows: int) -> float:
         """Of one iteration."""

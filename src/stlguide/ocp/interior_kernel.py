@@ -9,9 +9,17 @@ Costs are measured in typical costs, and everything else in typical sizes.
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, fabs, hypot, isfinite, sqrt
+from cython.cimports.cpython.mem import PyMem_Free
+from cython.cimports.libc.math import INFINITY, fabs, isfinite, sqrt
+from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.stlguide.ocp.riccati_kernel import Riccati
-from cython.cimports.stlguide.ocp.rows_kernel import Block, Curvature, Family
+from cython.cimports.stlguide.ocp.rows_kernel import (
+    Block,
+    Family,
+    allocated,
+    block_of,
+    note_bend,
+)
 
 # A row that the guess keeps starts dearer than one that it breaks, so that its route survives.
 _BROKEN_PENALTY = cython.declare(cython.double, 0.4)
@@ -29,6 +37,7 @@ _MOST_CUTS = cython.declare(cython.int, 5)
 _MOST_FACTORISATIONS = cython.declare(cython.int, 12)
 _GAP_A_PAID = cython.declare(cython.double, 0.3)
 _GAP_A_CHANGE = cython.declare(cython.double, 0.1)
+_FLAT = cython.declare(cython.double[:, :], np.empty((0, 0)))
 
 
 @cython.final
@@ -37,13 +46,15 @@ class Workspace:
     """What the candidates of one `Program` share."""
 
     system: Riccati
-    curvature: Curvature
     families = cython.declare(list, visibility="public")
     costs = cython.declare(list, visibility="public")
     stages: cython.int
     width: cython.int
+    variables: cython.Py_ssize_t  # of all stages
+    links: cython.Py_ssize_t  # the equations between them
     first_fixed: cython.int
     jumps: cython.bint
+    linear: cython.bint
     dt: cython.double
     least_cost: cython.double
     pairs: cython.int[:, ::1]
@@ -54,7 +65,10 @@ class Workspace:
     row_size: cython.double[::1]
     penalties: cython.double[::1]
     bound_weights: cython.double[::1]
+    lacking: cython.double[::1]  # as for `note_bend`
     ones: cython.double[::1]
+    zeros: cython.int[::1]
+    counting: cython.int[::1]
 
     def __init__(self, program: object):
         self.stages, self.width = len(program.times), len(program.variables)
@@ -62,10 +76,13 @@ class Workspace:
         pattern = np.eye(program.carried, self.width, dtype=bool)
         pattern[program.states, signals] = program.dynamics.pattern
         self.system = Riccati(pattern, self.stages, lead, signals.stop, program.reads_next_stage)
-        self.curvature = Curvature(self.system, program.size)
+        self.variables, self.links = self.stages * self.width, (self.stages - 1) * program.carried
+        self.size, self.lacking = np.tile(program.size, self.stages), np.empty(self.variables)
+        self.counting, self.linear = np.arange(self.stages, dtype=np.intc), program.dynamics.linear
+        self.zeros = np.zeros(self.stages, np.intc)
         self.families, self.costs = program.families, program.cost_families
         self.first_fixed, self.least_cost = program.first_fixed, program.least_cost
-        self.dt, self.size, self.ones = program.dynamics.dt, program.size, np.ones(self.stages)
+        self.dt, self.ones = program.dynamics.dt, np.ones(self.stages)
         self.pairs = np.array(program.dynamics.pairs + lead, np.intc, order="C")
         metric, effort = 1 / (program.size**2 * self.stages), np.zeros(self.width)
         effort[program.inputs] = program.effort * metric[program.inputs]
@@ -83,12 +100,13 @@ class Workspace:
 class Iterate:
     """Works on `points` (stages, width) and `costate` (steps, carried) in place.
 
-    The caller evaluates the dynamics: at the first points for `lift` or `begin`, and for `settle`
-    after each `propose`, until that accepts.
+    It must `take` the dynamics at its points before `lift`, `begin` and `settle`. The last follows
+    each `propose`, until it accepts.
     """
 
     shared: Workspace
     system: Riccati
+    place = cython.declare(cython.int, visibility="readonly")  # in the batch
     points: cython.double[:, ::1]
     costate: cython.double[:, ::1]
     scale: cython.double
@@ -97,15 +115,16 @@ class Iterate:
     # The linearisation.
     cost = cython.declare(cython.double, visibility="readonly")
     defect_norm = cython.declare(cython.double, visibility="readonly")
-    gradient: cython.double[::1]
-    defects: cython.double[::1]
-    jacobians: cython.double[:, ::1]
-    cost_values: cython.double[::1]
-    cost_weights: cython.double[::1]
+    gradient: cython.p_double
+    defects: cython.p_double
+    cost_values: cython.p_double
+    cost_weights: cython.p_double
+    jacobians: cython.p_double
+    stride: cython.int  # from one Jacobian to the next, or 0
     # The step, and the shares of it that the primal and the dual variables take.
-    origin: cython.double[::1]
-    step: cython.double[::1]
-    next_costate: cython.double[::1]
+    origin: cython.p_double
+    step: cython.p_double
+    next_costate: cython.p_double
     primal: cython.double
     uncut: cython.double
     dual_share: cython.double
@@ -113,9 +132,8 @@ class Iterate:
     cuts: cython.int
     # The rows. A multiplier lies between 0 and the penalty weight.
     rows = cython.declare(cython.int, visibility="readonly")
-    memory: object
-    constraints: cython.int[::1]
-    places: cython.int[:, ::1]
+    constraints: cython.p_int
+    row_stages: cython.p_int
     level: cython.p_double
     size: cython.p_double
     value: cython.p_double
@@ -139,59 +157,36 @@ class Iterate:
     error: cython.double
     pressing: cython.bint  # whether some penalty weight has yet to rise
 
-    def __init__(
-        self, shared: Workspace, points: np.ndarray, costate: np.ndarray, cost_size: float
-    ):
-        self.shared, self.system, self.points, self.costate = shared, shared.system, points, costate
-        self.scale, self.blocks, self.cost_blocks = 1 / cost_size, [], []
-        self.gradient, self.origin, self.step = np.empty((3, points.size))
-        self.defects, self.next_costate = np.empty((2, costate.size))
-        self.cost_values, self.cost_weights = np.empty((2, shared.stages))
-        places = np.zeros((shared.stages, 2), np.intc)
-        places[:, 1] = np.arange(shared.stages)
-        last = shared.stages - 1
-        self.cost_blocks = [
-            Block(shared.costs[0], places[:last], 0, shared.width),
-            Block(shared.costs[1], places[last:], last, shared.width),
-        ]
-        for k in range(shared.stages):
-            self.cost_weights[k] = self.scale * (shared.dt if k < last else 1.0)
-        self.jacobians = np.empty((0, 0))
+    def __dealloc__(self):
+        PyMem_Free(self.gradient)
+        PyMem_Free(self.level)
 
+    @cython.cfunc
     def lift(
-        self,
-        after: cython.double[:, :],
-        jacobian: cython.double[:, :, :],
-        bends: cython.double[:, :],
-        anchor: cython.double[:, ::1],
-        pull: cython.double[::1],
-        enough: cython.double,
-    ) -> bool:
+        self, anchor: cython.p_double, pull: cython.p_double, enough: cython.double
+    ) -> cython.bint:
         """A step towards the dynamics, staying near `anchor`, if the defects exceed `enough`."""
-        self._linearise(after, jacobian, 1)
+        self._linearise(1)
         if not self.defect_norm > enough:
             return False
         width: cython.int = self.shared.width
         for k in range(self.shared.stages):
             for i in range(width):
+                at = k * width + i
                 if not self.system.constants <= i < self.system.signals:
-                    self.gradient[k * width + i] = 0
-                self.gradient[k * width + i] -= pull[i] * (anchor[k, i] - self.points[k, i])
-        self._newton(bends, 0.1, cython.address(pull[0]))
+                    self.gradient[at] = 0
+                self.gradient[at] -= pull[i] * (anchor[at] - self.points[k, i])
+        self._newton(_FLAT, 0.1, pull)  # with no multipliers yet, the dynamics add no curvature
         self._move(self._trusted())
         self.convexity = 0
         return True
 
-    def begin(
-        self,
-        after: cython.double[:, :],
-        jacobian: cython.double[:, :, :],
-        levels: cython.double[:, :],
-        effort: object,
-    ) -> None:
+    @cython.cfunc
+    @cython.exceptval(check=True)
+    def begin(self, levels: cython.double[:, :], effort: object) -> cython.void:
         """Start on the central path, with a gap that matches how much the guess breaks."""
         self._select(levels)
-        self._linearise(after, jacobian, 0.01)
+        self._linearise(0.01)
         self.tolerance, self.damping = effort.tolerance, 0.1
         self.barrier = effort.first_gap
         highest: cython.double = effort.penalty
@@ -209,7 +204,7 @@ class Iterate:
         for r in range(self.rows):
             # slack - excess = value and mu / slack + mu / excess = penalty, without cancelling.
             least, half = mu / self.penalty[r], fabs(self.value[r]) / 2
-            small = least + least * least / (hypot(least, half) + half)
+            small = least + least * least / (sqrt(least * least + half * half) + half)
             self.slack[r] = small + max(self.value[r], 0)
             self.excess[r] = small + max(-self.value[r], 0)
             weight = self.shared.bound_weights[self.constraints[r]] * self.scale
@@ -223,50 +218,57 @@ class Iterate:
         mu: cython.double = gap / max(1, 2 * self.rows)
         self.barrier, self.damping = gap, _LEAST_DAMPING
         for r in range(self.rows):
-            dual = multipliers[self.constraints[r], self.places[r, 1]] / self.size[r]
+            dual = multipliers[self.constraints[r], self.row_stages[r]] / self.size[r]
             self.slack[r] = max(fabs(self.value[r]), mu / max(dual, sqrt(mu) / self.size[r]))
             self.dual[r] = min(max(dual, mu / self.slack[r]), self.top[r] / 2)
             self.penalty[r] = min(max(_KEPT_PENALTY / self.size[r], 4 * self.dual[r]), self.top[r])
             self.excess[r] = mu / (self.penalty[r] - self.dual[r])
 
-    def propose(self, bends: cython.double[:, :]) -> None:
+    @cython.cfunc
+    def propose(self, bends: cython.double[:, :]) -> cython.void:
         """Move along the Newton step. `bends` (pairs, steps) is the curvature of the dynamics."""
         block: Block
         mu: cython.double = self.barrier / max(1, 2 * self.rows)
+        slack, excess, dual, penalty = self.slack, self.excess, self.dual, self.penalty
+        stiffness, force, value = self.stiffness, self.force, self.value
+        # Until the step is known, its arrays hold two reciprocals and each row's pull.
+        per_dual, per_room, pull = self.slack_step, self.excess_step, self.dual_step
         for r in range(self.rows):
-            per_dual, per_room = 1 / self.dual[r], 1 / (self.penalty[r] - self.dual[r])
-            self.stiffness[r] = 1 / (self.slack[r] * per_dual + self.excess[r] * per_room)
-            self.force[r] = self.stiffness[r] * (mu * (per_dual - per_room) - self.value[r])
-            self.dual_step[r] = -self.dual[r] - self.force[r]  # for now, each row's pull
-            self.slack_step[r], self.excess_step[r] = per_dual, per_room
+            per_dual[r], per_room[r] = 1 / dual[r], 1 / (penalty[r] - dual[r])
+        for r in range(self.rows):
+            stiffness[r] = 1 / (slack[r] * per_dual[r] + excess[r] * per_room[r])
+        for r in range(self.rows):
+            force[r] = stiffness[r] * (mu * (per_dual[r] - per_room[r]) - value[r])
+            pull[r] = -dual[r] - force[r]
         self._newton(bends, self.damping + _DAMPING_A_GAP * self.barrier, cython.NULL)
+        memset(self.dual_step, 0, 8 * self.rows)
         for block in self.blocks:
-            block.along(cython.address(self.step[0]), self.dual_step)
+            block.add_changes(self.step, self.dual_step)
 
-        dual: cython.double = _TO_BOUNDARY  # the fastest that a positive number shrinks, relatively
+        # The fastest that a positive number shrinks, relatively.
+        fastest: cython.double = _TO_BOUNDARY
         primal: cython.double = _TO_BOUNDARY
         change: cython.double = 0
         for r in range(self.rows):
-            per_dual, per_room = self.slack_step[r], self.excess_step[r]
-            rise = self.force[r] - self.stiffness[r] * self.dual_step[r]
-            self.dual_step[r] = rise
-            self.slack_step[r] = (mu - self.slack[r] * rise) * per_dual - self.slack[r]
-            self.excess_step[r] = (mu + self.excess[r] * rise) * per_room - self.excess[r]
-            dual = max(dual, -rise * per_dual, rise * per_room)
-            primal = max(
-                primal, -self.slack_step[r] / self.slack[r], -self.excess_step[r] / self.excess[r]
-            )
-            change += self.penalty[r] * self.excess_step[r]
-        for i in range(self.step.shape[0]):
+            rise = force[r] - stiffness[r] * self.dual_step[r]
+            fastest = max(fastest, max(-rise * per_dual[r], rise * per_room[r]))
+            loosening = (mu - slack[r] * rise) * per_dual[r] - slack[r]
+            growth = (mu + excess[r] * rise) * per_room[r] - excess[r]
+            self.dual_step[r], self.slack_step[r], self.excess_step[r] = rise, loosening, growth
+            if -loosening > primal * slack[r] or -growth > primal * excess[r]:
+                primal = max(-loosening / slack[r], -growth / excess[r])
+            change += penalty[r] * growth
+        for i in range(self.shared.variables):
             change += self.gradient[i] * self.step[i]
-        self.change, self.dual_share, self.cuts = fabs(change), _TO_BOUNDARY / dual, 0
+        self.change, self.dual_share, self.cuts = fabs(change), _TO_BOUNDARY / fastest, 0
         self.uncut = min(_TO_BOUNDARY / primal, self._trusted())
         self._move(self.uncut)
 
-    def settle(self, after: cython.double[:, :], jacobian: cython.double[:, :, :]) -> bool:
+    @cython.cfunc
+    def settle(self) -> cython.bint:
         """Accept the step, or cut it back if it breaks the dynamics too much."""
         allowed: cython.double = max(self.error if self.cuts else self.defect_norm, _ALLOWED_DEFECT)
-        self._linearise(after, jacobian, 0.01 * min(self.barrier, 1))
+        self._linearise(0.01 * min(self.barrier, 1))
         total: cython.double = self.cost
         for r in range(self.rows):
             total += self.value[r]
@@ -294,9 +296,10 @@ class Iterate:
     def write_multipliers(self, out: cython.double[:, :]) -> None:
         """Into (constraints, stages), for a typical size of each row."""
         for r in range(self.rows):
-            out[self.constraints[r], self.places[r, 1]] = self.dual[r] * self.size[r]
+            out[self.constraints[r], self.row_stages[r]] = self.dual[r] * self.size[r]
 
     @cython.cfunc
+    @cython.exceptval(check=True)
     def _select(self, levels: cython.double[:, :]) -> cython.void:
         """The rows `table[c] >= levels[c, k]`, wherever that level is finite."""
         family: Family
@@ -304,10 +307,9 @@ class Iterate:
         for c in range(levels.shape[0]):
             for k in range(levels.shape[1]):
                 most += levels[c, k] > -INFINITY
-        places, self.constraints = np.empty((most, 2), np.intc), np.empty(most, np.intc)
-        self.places, self.memory = places, np.empty(13 * most)
-        memory: cython.double[::1] = self.memory
-        self.level = cython.address(memory[0])
+        self.level = cython.cast(cython.p_double, allocated((13 * 8 + 3 * 4) * most))
+        self.constraints = cython.cast(cython.p_int, self.level + 13 * most)
+        self.row_stages, members = self.constraints + most, self.constraints + 2 * most
         self.size, self.value = self.level + most, self.level + 2 * most
         self.slack, self.excess = self.level + 3 * most, self.level + 4 * most
         self.dual, self.penalty = self.level + 5 * most, self.level + 6 * most
@@ -321,41 +323,50 @@ class Iterate:
                 c = family.members[member]
                 for k in range(levels.shape[1]):
                     if levels[c, k] > -INFINITY:
-                        self.constraints[r], self.places[r, 0], self.places[r, 1] = c, member, k
+                        self.constraints[r], members[r], self.row_stages[r] = c, member, k
                         self.level[r], self.size[r] = levels[c, k], self.shared.row_size[c]
                         r += 1
             if r > first:
-                self.blocks.append(Block(family, places[first:r], first, self.shared.width))
+                own = members + first
+                stages = self.row_stages + first
+                self.blocks.append(
+                    block_of(family, own, stages, first, r - first, self.system, True)
+                )
         self.rows = r
 
     @cython.cfunc
-    def _linearise(
-        self, after: cython.double[:, :], jacobian: cython.double[:, :, :], rounding: cython.double
-    ) -> cython.void:
-        block: Block
-        shared: Workspace = self.shared
+    def take(self, after: cython.double[:, :], jacobian: cython.double[:, :, :]) -> cython.void:
+        """Where each stage leads, and the Jacobians; if they are all the same, just one."""
         lead: cython.int = self.system.constants
         n: cython.int = self.system.carried
-        points, gradient = cython.address(self.points[0, 0]), cython.address(self.gradient[0])
-        if self.jacobians.shape[0] != 1 or jacobian.shape[0] != 1 or shared.stages == 2:
-            if self.jacobians.shape[0] != jacobian.shape[0]:
-                self.jacobians = np.ones((jacobian.shape[0], self.system.entries + 1))
-            for k in range(jacobian.shape[0]):
-                for e in range(lead, self.system.entries):
-                    i, j = self.system.rows[e] - lead, self.system.columns[e] - lead
-                    self.jacobians[k, e] = jacobian[k, i, j]
-        norm: cython.double = 0
-        for k in range(shared.stages - 1):
+        self.stride = self.system.entries * (jacobian.shape[0] > 1)
+        for k in range(jacobian.shape[0]):
+            out = self.jacobians + k * self.stride
+            for e in range(lead):
+                out[e] = 1
+            for e in range(lead, self.system.entries):
+                out[e] = jacobian[k, self.system.rows[e] - lead, self.system.columns[e] - lead]
+        for k in range(self.shared.stages - 1):
             for i in range(n):
                 reached = self.points[k, i] if i < lead else after[k, i - lead]
                 self.defects[k * n + i] = self.points[k + 1, i] - reached
-                norm += fabs(self.defects[k * n + i]) / shared.size[i]
-        self.defect_norm, self.cost = norm, 0
 
+    @cython.cfunc
+    def _linearise(self, rounding: cython.double) -> cython.void:
+        block: Block
+        shared: Workspace = self.shared
+        n: cython.int = self.system.carried
+        points, gradient = cython.address(self.points[0, 0]), self.gradient
+        self.defect_norm, self.cost = 0, 0
+        for i in range(n):
+            total: cython.double = 0
+            for k in range(shared.stages - 1):
+                total += fabs(self.defects[k * n + i])
+            self.defect_norm += total / shared.size[i]
         for k in range(shared.stages):
             for i in range(shared.width):
                 gradient[k * shared.width + i] = self.scale * shared.effort[i] * self.points[k, i]
-        values, weights = cython.address(self.cost_values[0]), cython.address(self.cost_weights[0])
+        values, weights = self.cost_values, self.cost_weights
         for block in self.cost_blocks:
             block.evaluate(points, rounding, cython.address(shared.ones[0]), values)
             block.add_slopes(weights, gradient)
@@ -372,23 +383,21 @@ class Iterate:
     ) -> cython.void:
         """Curvature is made convex only as far as it has to be."""
         system: Riccati = self.system
-        jacobians, defects = cython.address(self.jacobians[0, 0]), cython.address(self.defects[0])
-        stride: cython.int = self.jacobians.shape[1] if self.jacobians.shape[0] > 1 else 0
-        step, costate = cython.address(self.step[0]), cython.address(self.next_costate[0])
-        for i in range(self.step.shape[0]):
-            self.origin[i] = cython.address(self.points[0, 0])[i]
+        memcpy(self.origin, cython.address(self.points[0, 0]), 8 * self.shared.variables)
         self.convexity = self.convexity / 3 if self.convexity > 0.05 else 0.0
         inflation: cython.double = 0
         for _ in range(_MOST_FACTORISATIONS):
             self._assemble(bends, damping, pull, inflation)
-            if system.backward(jacobians, stride, defects):
-                system.forward(jacobians, stride, defects, step, costate)
+            if system.backward(self.jacobians, self.stride, self.defects):
+                system.forward(
+                    self.jacobians, self.stride, self.defects, self.step, self.next_costate
+                )
                 return
             if self.convexity == 1:  # convex, and still lost to rounding
                 inflation = max(10 * inflation, 1e-14)
             self.convexity = min(1, max(3 * self.convexity, 0.12))
-        self.step[:] = 0
-        self.next_costate[:] = 0
+        memset(self.step, 0, 8 * self.shared.variables)
+        memset(self.next_costate, 0, 8 * self.shared.links)
 
     @cython.cfunc
     def _assemble(
@@ -401,31 +410,33 @@ class Iterate:
         block: Block
         shared: Workspace = self.shared
         system: Riccati = self.system
-        curvature: Curvature = shared.curvature
         system.clear()
-        curvature.measuring = self.convexity > 0
-        if curvature.measuring:
-            curvature.lacking[:] = 0
         gradient = cython.address(system.gradient[0, 0])
-        for i in range(self.gradient.shape[0]):
-            gradient[i] = self.gradient[i]
+        hessian, size = cython.address(system.hessian[0, 0, 0]), cython.address(shared.size[0])
+        lacking: cython.p_double = cython.NULL
+        if self.convexity > 0:
+            lacking = cython.address(shared.lacking[0])
+            memset(lacking, 0, 8 * shared.variables)
+        memcpy(gradient, self.gradient, 8 * shared.variables)
         for block in self.cost_blocks:
-            block.add_bends(cython.address(self.cost_weights[0]), 1, curvature)
+            block.add_bends(self.cost_weights, 1, hessian, lacking, size)
         for e in range(bends.shape[0]):
+            one, other = shared.pairs[0, e], shared.pairs[1, e]
+            entry = hessian + system.place(one, other)
             for k in range(bends.shape[1]):
-                curvature.add(k, shared.pairs[0, e], shared.pairs[1, e], bends[e, k])
+                entry[k * system.stride] += bends[e, k]
+            for k in range(bends.shape[1] if lacking else 0):
+                note_bend(lacking + k * shared.width, size, one, other, bends[e, k])
         for block in self.blocks:
             block.add_slopes(self.dual_step, gradient)
-            block.add_squares(self.stiffness, system)
-            block.add_bends(self.dual, -1, curvature)
-        for k in range(shared.stages):
-            for i in range(shared.width):
-                more: cython.double = damping * shared.metric[i] + self.scale * shared.effort[i]
-                if pull:
-                    more += pull[i]
-                if curvature.measuring:
-                    more += self.convexity * max(curvature.lacking[k * shared.width + i], 0)
-                system.hessian[k, i, i] = (system.hessian[k, i, i] + more) * (1 + inflation)
+            block.add_squares(self.stiffness, hessian)
+            block.add_bends(self.dual, -1, hessian, lacking, size)
+        for i in range(shared.width):
+            more: cython.double = damping * shared.metric[i] + self.scale * shared.effort[i]
+            more += pull[i] if pull else 0
+            for k in range(shared.stages):
+                own = self.convexity * max(lacking[k * shared.width + i], 0) if lacking else 0
+                system.hessian[k, i, i] = (system.hessian[k, i, i] + more + own) * (1 + inflation)
 
     @cython.cfunc
     @cython.nogil
@@ -454,7 +465,7 @@ class Iterate:
     def _move(self, share: cython.double) -> cython.void:
         points = cython.address(self.points[0, 0])
         self.primal = share
-        for i in range(self.step.shape[0]):
+        for i in range(self.shared.variables):
             points[i] = self.origin[i] + share * self.step[i]
 
     @cython.cfunc
@@ -462,29 +473,28 @@ class Iterate:
     def _update(self) -> cython.void:
         """Bring the other variables along, and choose the next barrier parameter and damping."""
         costate = cython.address(self.costate[0, 0])
-        for i in range(self.next_costate.shape[0]):
+        for i in range(self.shared.links):
             costate[i] += self.primal * (self.next_costate[i] - costate[i])
-        self.error, self.gap, self.paid, self.pressing = self.defect_norm, 0, 0, False
+        error: cython.double = self.defect_norm
+        gap: cython.double = 0
+        paid: cython.double = 0
+        pressing: cython.bint = False
+        primal, dual_share = self.primal, self.dual_share
         for r in range(self.rows):
-            excess = self.excess[r] + self.primal * self.excess_step[r]
+            excess = self.excess[r] + primal * self.excess_step[r]
             kept = self.value[r] + excess
-            slack = max(self.slack[r] + self.primal * self.slack_step[r], kept)
-            dual = self.dual[r] + self.dual_share * self.dual_step[r]
+            slack = max(self.slack[r] + primal * self.slack_step[r], kept)
+            dual = self.dual[r] + dual_share * self.dual_step[r]
             penalty = self.penalty[r]
             if 2 * dual > penalty:
-                penalty = min(_PENALTY_RISE * penalty, self.top[r])
-            if 2 * dual >= penalty and penalty < self.top[r]:
-                self.pressing = True
+                penalty = self.penalty[r] = min(_PENALTY_RISE * penalty, self.top[r])
+                pressing |= 2 * dual >= penalty and penalty < self.top[r]
             if not kept >= 0:
-                self.error -= kept / self.size[r]
-            self.gap += slack * dual + excess * (penalty - dual)
-            self.paid += penalty * excess
-            self.excess[r], self.slack[r], self.dual[r], self.penalty[r] = (
-                excess,
-                slack,
-                dual,
-                penalty,
-            )
+                error -= kept / self.size[r]
+            gap += slack * dual + excess * (penalty - dual)
+            paid += penalty * excess
+            self.excess[r], self.slack[r], self.dual[r] = excess, slack, dual
+        self.error, self.gap, self.paid, self.pressing = error, gap, paid, pressing
         self.damping *= 3 * self.uncut / self.primal if self.cuts else 0.25
         self.damping += _LEAST_DAMPING
 
@@ -494,3 +504,126 @@ class Iterate:
         moving = min(_GAP_A_CHANGE * self.change, self.barrier)
         least = 0.1 * self.tolerance * max(fabs(self.cost), self.shared.least_cost)
         self.barrier = max(share * self.gap, moving, least)
+
+
+@cython.final
+@cython.cclass
+class Batch:
+    """Candidates on `points` (batch, stages, width) and `costate` (batch, steps, carried).
+
+    Each method works on a list of its `iterates`, which share each evaluation of the dynamics.
+    """
+
+    shared: Workspace
+    points: cython.double[:, :, ::1]
+    costate: cython.double[:, :, ::1]
+    dynamics: object
+    times: object
+    bends: cython.double[:, :, :]
+    iterates = cython.declare(list, visibility="readonly")
+
+    def __init__(
+        self,
+        shared: Workspace,
+        dynamics: object,
+        times: np.ndarray,
+        points: np.ndarray,
+        costate: np.ndarray,
+        cost_size: cython.double,
+    ):
+        self.shared, self.dynamics, self.times = shared, dynamics, times[: shared.stages - 1]
+        self.points, self.costate = points, costate
+        self.iterates = [self._candidate(b, cost_size) for b in range(len(points))]
+
+    def lift(
+        self,
+        iterates: list,
+        anchors: cython.double[:, :, ::1],
+        pull: cython.double[::1],
+        enough: float,
+    ) -> list:
+        """Returns those that moved."""
+        one: Iterate
+        self._evaluate(iterates)
+        moved = []
+        for one in iterates:
+            if one.lift(cython.address(anchors[one.place, 0, 0]), cython.address(pull[0]), enough):
+                moved.append(one)
+        return moved
+
+    def begin(self, levels: cython.double[:, :, :], effort: object) -> None:
+        """`levels` are (constraints, batch, stages)."""
+        one: Iterate
+        self._evaluate(self.iterates)
+        for one in self.iterates:
+            one.begin(levels[:, one.place], effort)
+
+    def step(self, iterates: list, least_damping: cython.double, bend: cython.bint) -> None:
+        """One iteration. Unless `bend`, it keeps the last one's curvature of the dynamics."""
+        one: Iterate
+        curved: cython.bint = self.shared.pairs.shape[1] > 0
+        if curved and bend:
+            pulls = self._gathered(iterates, self.costate, self.shared.system.carried, -1)
+            self.bends = self.dynamics.curvature(self._signals(iterates), self.times, pulls)
+        for i in range(len(iterates)):
+            one = iterates[i]
+            one.damping = max(one.damping, least_damping)
+            one.propose(self.bends[:, i] if curved else _FLAT)
+        while iterates:
+            self._evaluate(iterates)
+            iterates = [one for one in iterates if not one.settle()]
+
+    @cython.cfunc
+    def _candidate(self, place: cython.int, cost_size: cython.double) -> Iterate:
+        shared: Workspace = self.shared
+        one: Iterate = Iterate.__new__(Iterate)
+        one.shared, one.system, one.place, one.scale = shared, shared.system, place, 1 / cost_size
+        one.points, one.costate, one.blocks = self.points[place], self.costate[place], []
+        variables, links, last = shared.variables, shared.links, shared.stages - 1
+        slopes: cython.Py_ssize_t = shared.system.entries
+        size = (
+            3 * variables + 2 * links + 2 * shared.stages + slopes * (1 if shared.linear else last)
+        )
+        one.gradient = cython.cast(cython.p_double, allocated(8 * size))
+        one.origin, one.step = one.gradient + variables, one.gradient + 2 * variables
+        one.defects, one.next_costate = one.step + variables, one.step + variables + links
+        one.cost_values = one.next_costate + links
+        one.cost_weights = one.cost_values + shared.stages
+        one.jacobians = one.cost_weights + shared.stages
+        for k in range(shared.stages):
+            one.cost_weights[k] = one.scale * (shared.dt if k < last else 1.0)
+        members, stages = cython.address(shared.zeros[0]), cython.address(shared.counting[0])
+        one.cost_blocks = [
+            block_of(shared.costs[0], members, stages, 0, last, shared.system, False),
+            block_of(shared.costs[1], members, stages + last, last, 1, shared.system, False),
+        ]
+        return one
+
+    @cython.cfunc
+    def _evaluate(self, iterates: list) -> object:
+        found, slopes = self.dynamics.linearise(self._signals(iterates), self.times)
+        after: cython.double[:, :, :] = found
+        own: cython.bint = slopes.ndim == 4
+        assert not (own and self.shared.linear)
+        jacobians: cython.double[:, :, :, :] = slopes if own else slopes[None, None]
+        for i in range(len(iterates)):
+            cython.cast(Iterate, iterates[i]).take(after[i], jacobians[i * own])
+
+    @cython.cfunc
+    def _signals(self, iterates: list) -> object:
+        return self._gathered(iterates, self.points, self.shared.system.signals, 1)
+
+    @cython.cfunc
+    def _gathered(
+        self, iterates: list, values: cython.double[:, :, ::1], end: cython.int, sign: cython.double
+    ) -> object:
+        """Their `values` at each step, from the first state up to `end`."""
+        lead: cython.int = self.shared.system.constants
+        found = np.empty((len(iterates), self.shared.stages - 1, end - lead))
+        out: cython.double[:, :, ::1] = found
+        for b in range(len(iterates)):
+            place: cython.int = cython.cast(Iterate, iterates[b]).place
+            for k in range(out.shape[1]):
+                for i in range(end - lead):
+                    out[b, k, i] = sign * values[place, k, lead + i]
+        return found

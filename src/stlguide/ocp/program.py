@@ -81,9 +81,10 @@ class Program:
         points = np.zeros((*signals.shape[:2], len(self.variables)))
         points[..., : self.signals.start] = self.constants
         points[..., self.signals] = signals
-        tape = tape_of((*self.variables[self.signals], TIME, *self.parameters), self.bounded)
-        kinks = tape.stacked(*signals.transpose(2, 0, 1), self.times, *self.parameters.values())
-        points[..., self.signals.stop :] = kinks.transpose(1, 2, 0)
+        if self.bounded:
+            tape = tape_of((*self.variables[self.signals], TIME, *self.parameters), self.bounded)
+            kinks = tape.stacked(*signals.transpose(2, 0, 1), self.times, *self.parameters.values())
+            points[..., self.signals.stop :] = kinks.transpose(1, 2, 0)
         return points
 
     def hamiltonian(self, points: np.ndarray, costate: np.ndarray) -> np.ndarray:

@@ -20,7 +20,8 @@ _LARGEST_VALUE = cython.declare(cython.double, 1e100)
 class Riccati:
     """`pattern` (carried, width) marks the entries of A; a Jacobian is their values, row by row.
 
-    If `wide`, any stage may have a C. Only the lower triangle of H is kept, and it is overwritten.
+    If `wide`, any stage may have a C, in the rows below its H. Only the lower triangle of H is
+    kept, and it is overwritten.
     """
 
     def __init__(self, pattern: np.ndarray, stages: int, constants: int, signals: int, wide: bool):
@@ -28,11 +29,11 @@ class Riccati:
         self.carried, self.width = pattern.shape
         self.rows, self.columns = np.ascontiguousarray(np.nonzero(pattern), np.intc)
         self.entries = len(self.rows)
-        self.hessian = np.empty((stages, self.width, self.width))
-        self.cross = np.empty((stages if wide else 1, self.carried, self.width))
+        self.stride = (self.width + wide * self.carried) * self.width
+        self.hessian = np.empty((stages, self.stride // self.width, self.width))
         self.gradient = np.empty((stages, self.width))
         self.value = np.empty((self.carried + self.width, self.carried))
-        self.product = np.empty((self.carried, self.width))
+        self.product, self.last_cross = np.empty((2, self.carried, self.width))
         self.diagonal, self.slope = np.empty((2, self.width))
 
     def gains(self, jacobians: cython.double[:, ::1], weights: np.ndarray) -> np.ndarray | None:
@@ -50,24 +51,19 @@ class Riccati:
     @cython.nogil
     def clear(self) -> cython.void:
         row: cython.size_t = 8 * self.width
-        memset(cython.address(self.hessian[0, 0, 0]), 0, row * self.width * self.stages)
-        memset(cython.address(self.cross[0, 0, 0]), 0, row * self.carried * self.cross.shape[0])
+        memset(cython.address(self.hessian[0, 0, 0]), 0, row * self.hessian.shape[1] * self.stages)
+        memset(cython.address(self.last_cross[0, 0]), 0, row * self.carried)
         memset(cython.address(self.gradient[0, 0]), 0, row * self.stages)
 
     @cython.cfunc
     @cython.nogil
-    def add(
-        self, stage: cython.int, one: cython.int, other: cython.int, value: cython.double
-    ) -> cython.void:
-        """Add a second derivative. Variables from `width` on are those of the next stage."""
+    def place(self, one: cython.int, other: cython.int) -> cython.int:
+        """Of a second derivative, from its stage's H. Variables from `width` on are the next's."""
         if one < other:
             one, other = other, one
-        if one < self.width:
-            self.hessian[stage, one, other] += value
-        elif other < self.width:
-            self.cross[stage, one - self.width, other] += value
-        else:
-            self.hessian[stage + 1, one - self.width, other - self.width] += value
+        if other < self.width:
+            return one * self.width + other
+        return self.stride + (one - self.width) * self.width + other - self.width
 
     @cython.cfunc
     @cython.nogil
@@ -213,5 +209,5 @@ class Riccati:
     def coupling(self, stage: cython.int) -> cython.p_double:
         """A stage's C, or NULL."""
         if self.wide:
-            return cython.address(self.cross[stage, 0, 0])
-        return cython.address(self.cross[0, 0, 0]) if stage == self.stages - 2 else cython.NULL
+            return cython.address(self.hessian[stage, self.width, 0])
+        return cython.address(self.last_cross[0, 0]) if stage == self.stages - 2 else cython.NULL

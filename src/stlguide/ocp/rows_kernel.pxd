@@ -13,18 +13,22 @@ cdef class Family:
 @cython.final
 cdef class Block:
     cdef Family family
-    cdef int first, count, width, slopes, bends
-    cdef int[:, ::1] places
-    cdef double[:, ::1] derivatives
-    cdef void evaluate(self, double* points, double rounding, double* size, double* out) nogil
-    cdef void along(self, double* step, double* out) nogil
-    cdef void add_slopes(self, double* weights, double* total) nogil
-    cdef void add_squares(self, double* weights, Riccati system) nogil
-    cdef void add_bends(self, double* weights, double sign, Curvature total) nogil
+    cdef Py_ssize_t first, count, slopes, bends
+    cdef double* parameters
+    cdef double* derivatives
+    cdef int* reads
+    cdef int* entries
+    cdef void evaluate(self, const double* points, double rounding, const double* size, double* out)
+    cdef void add_changes(self, const double* step, double* out)
+    cdef void add_slopes(self, const double* weights, double* total)
+    cdef void add_squares(self, const double* weights, double* hessian)
+    cdef void add_bends(
+        self, const double* weights, double sign, double* hessian, double* lacking, const double* size
+    )
 
-@cython.final
-cdef class Curvature:
-    cdef Riccati system
-    cdef double[::1] size, lacking
-    cdef bint measuring
-    cdef void add(self, int stage, int one, int other, double value) nogil
+cdef void* allocated(size_t size) except NULL
+cdef Block block_of(
+    Family family, const int* members, const int* stages, Py_ssize_t first, Py_ssize_t count,
+    Riccati system, bint squared,
+)
+cdef void note_bend(double* lacking, const double* size, int one, int other, double value)

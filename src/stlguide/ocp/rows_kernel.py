@@ -2,7 +2,9 @@
 
 import cython
 import numpy as np
+from cython.cimports.cpython.mem import PyMem_Free, PyMem_Malloc
 from cython.cimports.libc.math import fabs
+from cython.cimports.libc.string import memcpy
 from cython.cimports.stlguide.expr.kernel import LANES, Machine
 from cython.cimports.stlguide.ocp.riccati_kernel import Riccati
 
@@ -30,127 +32,151 @@ class Family:
         ]
 
 
-@cython.final
-@cython.cclass
-class Curvature:
-    """Passes second derivatives on to `system`.
+def allocated(size):
+    """Memory to be freed by its owner. An array of NumPy's costs more than a small iteration."""
+    memory = PyMem_Malloc(size + 1)
+    if not memory:
+        raise MemoryError
+    return memory
 
-    While `measuring`, it sums what the diagonal is `lacking` to dominate them (Gershgorin), in the
-    variables' typical `size`. Adding that makes them convex.
+
+def block_of(family, members, stages, first, count, system, squared):
+    """The rows from `first` on, each one of the family's `members` at one of the `stages`.
+
+    Every address is worked out here, so that an iteration is flat loops over the rows.
     """
+    block: Block = Block.__new__(Block)
+    block.family, block.first, block.count = family, first, count
+    block.slopes, block.bends = family.read.shape[0], family.pairs.shape[1]
+    v: cython.Py_ssize_t = family.variables.shape[1]
+    given: cython.Py_ssize_t = family.parameters.shape[2]
+    timed: cython.int = family.parameters.shape[1] > 1
+    numbers = (given + block.slopes + block.bends) * count
+    addresses = (v + block.bends + squared * block.slopes * (block.slopes + 1) // 2) * count
+    block.parameters = cython.cast(cython.p_double, allocated(8 * numbers + 4 * addresses))
+    block.derivatives = block.parameters + given * count
+    block.reads = cython.cast(cython.p_int, block.parameters + numbers)
+    block.entries = block.reads + v * count
+    width, stride = system.width, system.stride
+    begin: cython.Py_ssize_t = 0
+    while begin < count:
+        member, end = members[begin], begin + 1
+        while end < count and members[end] == member:
+            end += 1
+        own, out = cython.address(family.variables[member, 0]), block.entries
+        for i in range(given):
+            for r in range(begin, end):
+                block.parameters[i * count + r] = family.parameters[member, stages[r] * timed, i]
+        for i in range(v):
+            _stagewise(block.reads + i * count, stages, begin, end, width, own[i])
+        for i in range(block.bends):
+            place = system.place(own[family.pairs[0, i]], own[family.pairs[1, i]])
+            out = _stagewise(out, stages, begin, end, stride, place) + count
+        for i in range(block.slopes * squared):
+            for j in range(i + 1):
+                place = system.place(own[family.read[i]], own[family.read[j]])
+                out = _stagewise(out, stages, begin, end, stride, place) + count
+        begin = end
+    return block
 
-    def __init__(self, system: Riccati, size: np.ndarray):
-        self.system, self.size = system, np.tile(size, 2)
-        self.lacking = np.empty(system.stages * system.width)
 
-    @cython.cfunc
-    @cython.nogil
-    def add(
-        self, stage: cython.int, one: cython.int, other: cython.int, value: cython.double
-    ) -> cython.void:
-        self.system.add(stage, one, other, value)
-        if self.measuring:
-            lacking = cython.address(self.lacking[stage * self.system.width])
-            if one == other:
-                lacking[one] -= value
-            else:
-                lacking[other] += fabs(value) * self.size[one] / self.size[other]
-                lacking[one] += fabs(value) * self.size[other] / self.size[one]
+@cython.cfunc
+@cython.inline
+def _stagewise(
+    out: cython.p_int,
+    stages: cython.p_const_int,
+    begin: cython.Py_ssize_t,
+    end: cython.Py_ssize_t,
+    stride: cython.int,
+    place: cython.int,
+) -> cython.p_int:
+    for r in range(begin, end):
+        out[r] = stages[r] * stride + place
+    return out
+
+
+def note_bend(lacking, size, one, other, value):
+    """Sum what the diagonal lacks to dominate second derivatives (Gershgorin), in the variables'
+    typical `size`. Adding that makes them convex."""
+    if one == other:
+        lacking[one] -= value
+    else:
+        ratio = size[one] / size[other]
+        lacking[other] += fabs(value) * ratio
+        lacking[one] += fabs(value) / ratio
 
 
 @cython.final
 @cython.cclass
 class Block:
-    """A family's rows in one trajectory: `places` (count, 2) has each one's member and stage.
+    """A family's rows in one trajectory. Its arrays have those rows on the last axis.
 
-    They are the rows from `first` on in every array of rows that a method takes.
+    `reads` are addresses among the points, and `entries` in the Hessian: of bends, then of squares.
     """
 
-    def __init__(self, family: Family, places: np.ndarray, first: int, width: int):
-        self.family, self.places, self.first, self.width = family, places, first, width
-        self.count, self.slopes, self.bends = len(places), len(family.read), family.pairs.shape[1]
-        self.derivatives = np.empty((self.count, self.slopes + self.bends))
+    def __dealloc__(self):
+        PyMem_Free(self.parameters)
 
-    @cython.cfunc
-    @cython.nogil
-    def evaluate(
-        self,
-        points: cython.p_double,
-        rounding: cython.double,
-        size: cython.p_double,
-        out: cython.p_double,
-    ) -> cython.void:
+    def evaluate(self, points, rounding, size, out):
         """Norms are rounded off within the share `rounding` of a row's `size`."""
-        slots: cython.p_double = self.family.machine.slots
+        machine: Machine = self.family.machine
         v: cython.int = self.family.variables.shape[1]
-        given: cython.int = self.family.parameters.shape[2]
-        timed: cython.int = self.family.parameters.shape[1] > 1
-        r: cython.int = 0
-        while r < self.count:
-            lanes: cython.int = min(LANES, self.count - r)
-            for p in range(lanes):
-                member, stage = self.places[r + p, 0], self.places[r + p, 1]
-                here, own = (
-                    points + stage * self.width,
-                    cython.address(self.family.variables[member, 0]),
-                )
-                parameters = cython.address(self.family.parameters[member, stage * timed, 0])
-                for i in range(v):
-                    slots[i * LANES + p] = here[own[i]]
-                for i in range(given):
-                    slots[(v + i) * LANES + p] = parameters[i]
-                slots[(v + given) * LANES + p] = rounding * size[self.first + r + p]
-            self.family.machine.run(lanes)
-            result = self.family.machine.result(0)
-            for p in range(lanes):
-                out[self.first + r + p] = result[p]
-            for i in range(self.slopes + self.bends):
-                result = self.family.machine.result(1 + i)
+        r: cython.Py_ssize_t
+        for r in range(0, self.count, LANES):
+            lanes: cython.Py_ssize_t = min(LANES, self.count - r)
+            slot = machine.slots
+            for i in range(v):
+                reads = self.reads + i * self.count + r
                 for p in range(lanes):
-                    self.derivatives[r + p, i] = result[p]
-            r += lanes
+                    slot[p] = points[reads[p]]
+                slot += LANES
+            for i in range(machine.inputs - v - 1):
+                memcpy(slot, self.parameters + i * self.count + r, 8 * lanes)
+                slot += LANES
+            for p in range(lanes):
+                slot[p] = rounding * size[self.first + r + p]
+            machine.run(lanes)
+            memcpy(out + self.first + r, machine.result(0), 8 * lanes)
+            for i in range(self.slopes + self.bends):
+                memcpy(self.derivatives + i * self.count + r, machine.result(1 + i), 8 * lanes)
 
-    @cython.cfunc
-    @cython.nogil
-    def along(self, step: cython.p_double, out: cython.p_double) -> cython.void:
+    def add_changes(self, step, out):
         """By how much `step` changes each row, to first order."""
-        for r in range(self.count):
-            own = cython.address(self.family.variables[self.places[r, 0], 0])
-            here = step + self.places[r, 1] * self.width
-            total: cython.double = 0
-            for i in range(self.slopes):
-                total += self.derivatives[r, i] * here[own[self.family.read[i]]]
-            out[self.first + r] = total
+        out += self.first
+        for i in range(self.slopes):
+            slopes = self.derivatives + i * self.count
+            reads = self.reads + self.family.read[i] * self.count
+            for r in range(self.count):
+                out[r] += slopes[r] * step[reads[r]]
 
-    @cython.cfunc
-    @cython.nogil
-    def add_slopes(self, weights: cython.p_double, total: cython.p_double) -> cython.void:
-        for r in range(self.count):
-            own = cython.address(self.family.variables[self.places[r, 0], 0])
-            here, weight = total + self.places[r, 1] * self.width, weights[self.first + r]
-            for i in range(self.slopes):
-                here[own[self.family.read[i]]] += weight * self.derivatives[r, i]
+    def add_slopes(self, weights, total):
+        weights += self.first
+        for i in range(self.slopes):
+            slopes = self.derivatives + i * self.count
+            reads = self.reads + self.family.read[i] * self.count
+            for r in range(self.count):
+                total[reads[r]] += weights[r] * slopes[r]
 
-    @cython.cfunc
-    @cython.nogil
-    def add_squares(self, weights: cython.p_double, system: Riccati) -> cython.void:
+    def add_squares(self, weights, hessian):
         """The outer product of each row's slopes."""
-        for r in range(self.count):
-            own = cython.address(self.family.variables[self.places[r, 0], 0])
-            slopes, stage = cython.address(self.derivatives[r, 0]), self.places[r, 1]
-            for i in range(self.slopes):
-                weighted, one = weights[self.first + r] * slopes[i], own[self.family.read[i]]
-                for j in range(i + 1):
-                    system.add(stage, one, own[self.family.read[j]], weighted * slopes[j])
+        weights += self.first
+        entries = self.entries + self.bends * self.count
+        for i in range(self.slopes):
+            for j in range(i + 1):
+                one, other = self.derivatives + i * self.count, self.derivatives + j * self.count
+                for r in range(self.count):
+                    hessian[entries[r]] += weights[r] * one[r] * other[r]
+                entries += self.count
 
-    @cython.cfunc
-    @cython.nogil
-    def add_bends(
-        self, weights: cython.p_double, sign: cython.double, total: Curvature
-    ) -> cython.void:
-        for r in range(self.count if self.bends else 0):
-            own = cython.address(self.family.variables[self.places[r, 0], 0])
-            for i in range(self.bends):
-                bend = sign * weights[self.first + r] * self.derivatives[r, self.slopes + i]
-                one, other = own[self.family.pairs[0, i]], own[self.family.pairs[1, i]]
-                total.add(self.places[r, 1], one, other, bend)
+    def add_bends(self, weights, sign, hessian, lacking, size):
+        """They are noted in `lacking` too, unless that is NULL."""
+        weights += self.first
+        for i in range(self.bends):
+            bends = self.derivatives + (self.slopes + i) * self.count
+            entries = self.entries + i * self.count
+            for r in range(self.count):
+                hessian[entries[r]] += sign * weights[r] * bends[r]
+            one = self.reads + self.family.pairs[0, i] * self.count
+            other = self.reads + self.family.pairs[1, i] * self.count
+            for r in range(self.count if lacking else 0):
+                note_bend(lacking, size, one[r], other[r], sign * weights[r] * bends[r])

@@ -7,7 +7,7 @@ import numpy as np
 
 from stlguide.expr.tree import names
 from stlguide.ocp.interior import OPTIMAL, Effort
-from stlguide.ocp.interior_kernel import Iterate, Workspace
+from stlguide.ocp.interior_kernel import Batch, Workspace
 from stlguide.ocp.program import Program
 
 _WARM_GAP = 2.0  # times the tolerance: room for rows to change sides, which one iteration closes
@@ -27,11 +27,11 @@ class Resumed:
 
     def __init__(self, program: Program, cost_size: float) -> None:
         self._workspace, self._stages = Workspace(program), len(program.times)
-        self._cost_size, self._signals, self._states = cost_size, program.signals, program.states
+        self._cost_size = cost_size
         self._costs_vary = not set(names(program.running, program.final)) <= set(program.variables)
 
     def load(self, program: Program) -> None:
-        self._dynamics, self._times = program.dynamics, program.times[:-1]
+        self._dynamics, self._times = program.dynamics, program.times
         if len(program.times) == self._stages:
             self._workspace.families = program.families
             if self._costs_vary:
@@ -48,24 +48,15 @@ class Resumed:
         `warm`, only the points of the `start` are used.
         """
         points, costate = start.points.copy(), start.costate * warm
-        iterate = Iterate(self._workspace, points, costate, self._cost_size)
-        at, dynamics = (points[:-1, self._signals], self._times), self._dynamics
-
-        def linearised() -> tuple[np.ndarray, np.ndarray]:
-            after, jacobian = dynamics.linearise(*at)
-            return after, jacobian if jacobian.ndim == 3 else jacobian[None]
-
-        iterate.begin(*linearised(), levels, effort)
+        given = self._dynamics, self._times, points[None], costate[None]
+        batch = Batch(self._workspace, *given, self._cost_size)
+        batch.begin(levels[:, None], effort)
+        (iterate,) = batch.iterates
         if warm:
             gap = _WARM_GAP * effort.tolerance * max(abs(iterate.cost), Program.least_cost)
             iterate.resume(start.multipliers.T, gap)
-        bends = np.empty((0, 0))
         for count in range(effort.iterations):
-            if dynamics.pairs.size and not (warm and 0 < count < _FROZEN):
-                bends = dynamics.curvature(*at, -costate[:, self._states])
-            iterate.propose(bends)
-            while not iterate.settle(*linearised()):
-                pass
+            batch.step(batch.iterates, 0.0, not (warm and 0 < count < _FROZEN))
             verdict = iterate.verdict(effort.feasibility, np.inf)
             if verdict or time.perf_counter() > deadline:
                 break
