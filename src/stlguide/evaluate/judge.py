@@ -8,6 +8,7 @@ from stlguide.control.controller import Controller
 from stlguide.evaluate.rollout import Control, rollout
 from stlguide.evaluate.scores import Scores
 from stlguide.expr.tape import tape_of
+from stlguide.models.equations import Flow
 from stlguide.problem.problem import Problem
 from stlguide.stl.predicates import margin_of
 from stlguide.stl.tree import And, Formula, margins
@@ -41,6 +42,8 @@ def rank(problem: Problem, run: Run) -> tuple[bool, float, float]:
 def replay(problem: Problem, inputs: np.ndarray) -> Run:
     """Saturate `inputs`, (N, m), apply them to the model and judge the result."""
     inputs = problem.system.saturation(np.asarray(inputs, float))
+    if isinstance((whole := problem.augmented).dynamics, Flow):
+        return _judged(problem, whole.dynamics.run(whole.start, inputs), inputs)
     return _on_model(problem, lambda _, k: inputs[k])
 
 
@@ -54,7 +57,13 @@ def _on_model(problem: Problem, control: Control) -> Run:
     whole, dt, sizes = problem.augmented, problem.dt, (problem.steps, len(problem.system.inputs))
     step = whole.dynamics.step
     run = rollout(lambda point, k: step(point, k * dt), control, whole.start, *sizes)
-    return as_seen(problem, judge(whole, *map(np.ascontiguousarray, run)))
+    return _judged(problem, *run)
+
+
+@np.errstate(all="ignore")
+def _judged(problem: Problem, *run: np.ndarray) -> Run:
+    """Of the states and inputs of `problem.augmented`."""
+    return as_seen(problem, judge(problem.augmented, *map(np.ascontiguousarray, run)))
 
 
 def as_seen(problem: Problem, run: Run) -> Run:

@@ -3,6 +3,7 @@ cimport cython
 
 cdef enum:
     LANES = 32
+    GROUP = 8  # lanes that fit into a few vector registers
 
 @cython.final
 cdef class Machine:

@@ -50,6 +50,36 @@ def _look_up(at: cython.double, xs: cython.p_double, ys: cython.p_double) -> cyt
     return ys[2 + _row(xs, at + slack)] if at == at else at
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _in_groups(
+    op: cython.int,
+    a: cython.p_double,
+    b: cython.p_double,
+    c: cython.p_double,
+    out: cython.p_double,
+    lanes: cython.int,
+) -> cython.void:
+    """The cheapest operators. Whole groups need no loop for the rest, nor a test for overlap."""
+    group = cython.declare(cython.double[GROUP])
+    for lot in range((lanes + GROUP - 1) // GROUP):
+        first: cython.Py_ssize_t = lot * GROUP
+        for p in range(GROUP):
+            x, y, z = a[first + p], b[first + p], c[first + p]
+            if op <= 2:
+                group[p] = x + y if op == 0 else x - y if op == 1 else x * y
+            elif op == 5:
+                group[p] = -x
+            elif op == 18:
+                group[p] = y if x >= 0 else z
+            else:
+                z = (x if x < y else y) if op == 16 else (x if x > y else y)
+                group[p] = z if x == x else x
+        for p in range(GROUP):
+            out[first + p] = group[p]
+
+
 @cython.final
 @cython.cclass
 class Machine:
@@ -74,8 +104,8 @@ class Machine:
         count: cython.Py_ssize_t = points.shape[0]
         values = np.empty((count, self.outputs))
         view: cython.double[:, ::1] = values
-        first: cython.Py_ssize_t
-        for first in range(0, count, LANES):
+        for lot in range((count + LANES - 1) // LANES):
+            first: cython.Py_ssize_t = lot * LANES
             lanes: cython.int = min(LANES, count - first)
             for i in range(self.inputs):
                 for p in range(lanes):
@@ -117,8 +147,8 @@ class Machine:
                     table[i, axes - view.ndim + axis] = view.strides[axis]
             PyBuffer_Release(cython.address(view))
 
-        first: cython.Py_ssize_t
-        for first in range(0, count, LANES):
+        for lot in range((count + LANES - 1) // LANES):
+            first: cython.Py_ssize_t = lot * LANES
             lanes: cython.int = min(LANES, count - first)
             filled: cython.int = 0
             while filled < lanes:  # a run along the last axis at a time
@@ -167,14 +197,11 @@ class Machine:
             b = self.slots + self.code[k, 3] * LANES
             c = self.slots + self.code[k, 4] * LANES
             if op == 0:
-                for p in range(lanes):
-                    out[p] = a[p] + b[p]
+                _in_groups(0, a, b, c, out, lanes)
             elif op == 1:
-                for p in range(lanes):
-                    out[p] = a[p] - b[p]
+                _in_groups(1, a, b, c, out, lanes)
             elif op == 2:
-                for p in range(lanes):
-                    out[p] = a[p] * b[p]
+                _in_groups(2, a, b, c, out, lanes)
             elif op == 3:
                 for p in range(lanes):
                     out[p] = a[p] / b[p]
@@ -182,8 +209,7 @@ class Machine:
                 for p in range(lanes):
                     out[p] = math.pow(a[p], b[p])
             elif op == 5:
-                for p in range(lanes):
-                    out[p] = -a[p]
+                _in_groups(5, a, b, c, out, lanes)
             elif op == 6:
                 for p in range(lanes):
                     out[p] = math.fabs(a[p])
@@ -215,14 +241,11 @@ class Machine:
                 for p in range(lanes):
                     out[p] = math.atan2(a[p], b[p])
             elif op == 16:
-                for p in range(lanes):
-                    out[p] = a[p] if a[p] < b[p] or a[p] != a[p] else b[p]
+                _in_groups(16, a, b, c, out, lanes)
             elif op == 17:
-                for p in range(lanes):
-                    out[p] = a[p] if a[p] > b[p] or a[p] != a[p] else b[p]
+                _in_groups(17, a, b, c, out, lanes)
             elif op == 18:
-                for p in range(lanes):
-                    out[p] = b[p] if a[p] >= 0 else c[p]
+                _in_groups(18, a, b, c, out, lanes)
             elif op <= 20:
                 xs = cython.cast(cython.p_double, self.table(b))
                 ys = cython.cast(cython.p_double, self.table(c))

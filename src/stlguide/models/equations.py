@@ -14,7 +14,7 @@ from stlguide.expr.tables import stretch
 from stlguide.expr.tape import Tape, lower
 from stlguide.expr.tree import TIME, Expr, apply, names, nodes, rebuild, signal
 from stlguide.models.dynamics import Path
-from stlguide.models.kernel import Integrator
+from stlguide.models.kernel import Integrator, dense, run_affine
 
 # Of an integrator: the error allowed, as a share of how far a state moves; the shortest explicit
 # step; and the attempts after which a point counts as impossible to integrate.
@@ -95,8 +95,8 @@ class Map(Equations):
             return self.step(points, times), self._constant
         rows, n = _rows(points, times), self._n
         for repeat in range(self._repeats):
-            values, own = self._with_slopes(rows), np.zeros((len(rows), *self.pattern.shape))
-            rows[:, :n], own[:, self._direct] = values[:, :n], values[:, n:]
+            values = self._with_slopes(rows)
+            rows[:, :n], own = values[:, :n], dense(values[:, n:], self._direct)
             rows[:, -1] += self.dt / self._repeats
             if not repeat:
                 jacobian = own
@@ -132,12 +132,22 @@ class Flow(Equations):
         rows = _rows(points, times)
         return self._plain(rows[:, :-1], rows[:, -1], _NONE, 0)[0].reshape(*points.shape[:-1], -1)
 
+    def run(self, start: Sequence[float], inputs: np.ndarray) -> np.ndarray:
+        """The states under `inputs` (N, m), with no call of Python's for each step."""
+        rows = np.zeros((len(inputs) + 1, len(self._signals)))
+        rows[0, : self._n], rows[:-1, self._n : -1] = start, inputs
+        rows[:, -1] = self.dt * np.arange(len(rows))
+        self._run(rows)
+        return rows[:, : self._n]
+
+    def _run(self, rows: np.ndarray) -> None:
+        self._plain.run(rows)
+
     def linearise(self, points: np.ndarray, times: Any) -> tuple[np.ndarray, np.ndarray]:
         rows, n, batch = _rows(points, times), self._n, points.shape[:-1]
         values = self._variational(rows[:, :-1], rows[:, -1], self._identity, 0)[0]
         self.operations = self._variational.operations / max(len(rows), 1)
-        jacobian = np.zeros((len(rows), *self.pattern.shape))
-        jacobian[:, self.pattern] = values[:, n:]
+        jacobian = dense(values[:, n:], self.pattern)
         return values[:, :n].reshape(*batch, n), jacobian.reshape(*batch, n, -1)
 
     def curvature(self, points: np.ndarray, times: Any, multipliers: np.ndarray) -> np.ndarray:
@@ -228,6 +238,9 @@ class LinearFlow(Flow):
     def step(self, points: np.ndarray, times: Any) -> np.ndarray:
         jacobian, offset = self.affine
         return points @ jacobian.T + offset
+
+    def _run(self, rows: np.ndarray) -> None:
+        run_affine(rows, *self.affine)
 
     def linearise(self, points: np.ndarray, times: Any) -> tuple[np.ndarray, np.ndarray]:
         return self.step(points, times), self.affine[0]

@@ -9,7 +9,7 @@ back again when it can. Both methods describe the way between their ends by a qu
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs, isfinite, pow, sqrt
-from cython.cimports.stlguide.expr.kernel import LANES, Machine
+from cython.cimports.stlguide.expr.kernel import GROUP, LANES, Machine
 from numpy.polynomial import Legendre
 
 _STAGES = cython.declare(cython.int, 7)
@@ -96,6 +96,31 @@ def _solve(
         x[k] /= matrix[k * size + k]
 
 
+def dense(entries: cython.const[cython.double][:, :], pattern: np.ndarray) -> np.ndarray:
+    """For each row of `entries`, a matrix that has them where `pattern` is true."""
+    places: cython.Py_ssize_t[::1] = np.flatnonzero(pattern)
+    found = np.zeros((entries.shape[0], pattern.size))
+    out: cython.double[:, ::1] = found
+    for row in range(entries.shape[0]):
+        for e in range(places.shape[0]):
+            out[row, places[e]] = entries[row, e]
+    return found.reshape(len(found), *pattern.shape)
+
+
+def run_affine(
+    rows: cython.double[:, ::1],
+    matrix: cython.const[cython.double][:, :],
+    offset: cython.const[cython.double][:],
+) -> None:
+    """As `Integrator.run`, where a step is known to be `matrix` times a point plus `offset`."""
+    for k in range(rows.shape[0] - 1):
+        for i in range(matrix.shape[0]):
+            total: cython.double = 0
+            for j in range(matrix.shape[1]):
+                total += matrix[i, j] * rows[k, j]
+            rows[k + 1, i] = total + offset[i]
+
+
 @cython.final
 @cython.cclass
 class Integrator:
@@ -142,6 +167,7 @@ class Integrator:
     start: cython.double[:, ::1]
     rates: cython.double[:, :, ::1]
     watched: cython.double[:, :, ::1]
+    errors: cython.double[:, :, ::1]  # of the states; their bends; that of their slopes; zeros
     step: cython.double[::1]
     error: cython.double[::1]
     size: cython.double[::1]
@@ -175,8 +201,11 @@ class Integrator:
         self.m = field.inputs - self.width - 1
         self.point, self.tries = np.empty(LANES, np.longlong), np.empty(LANES, np.intc)
         self.elapsed, self.stride, self.forced, self.counted = np.empty((4, LANES))
-        self.moved, self.start = np.empty((LANES, self.n)), np.empty((self.width, LANES))
-        self.rates = np.empty((_STAGES, self.width, LANES))
+        self.moved, self.start = np.empty((LANES, self.n)), np.zeros((self.width, LANES))
+        self.rates, self.errors = (
+            np.zeros((_STAGES, self.width, LANES)),
+            np.zeros((4, self.n, LANES)),
+        )
         self.watched = np.empty((3, len(calm), LANES))  # the least, the most and the last
         self.step = np.empty(self.width)
         self.error, self.size = np.empty((2, self.n))
@@ -200,6 +229,14 @@ class Integrator:
         self.spans, self.controls, self.pieces, self.operations = spans, controls, 0, 0
         self._all()
         return values, spans[: self.pieces], controls[: self.pieces], self.pieces
+
+    def run(self, rows: cython.double[:, ::1]) -> None:
+        """Each of `rows` has states, inputs and a time. Fills in the states after the first."""
+        self.spans, self.controls = np.empty((0, 3)), np.empty((0, 5, self.n))
+        for k in range(rows.shape[0] - 1):
+            self.points, self.times = rows[k : k + 1], rows[k : k + 1, self.n + self.m]
+            self.values = rows[k + 1 : k + 2]
+            self._all()
 
     @cython.cfunc
     @cython.nogil
@@ -268,7 +305,8 @@ class Integrator:
         width: cython.int = self.width
         at: cython.p_double
         rate: cython.p_double
-        h = cython.declare(cython.double[64])
+        h = cython.declare(cython.double[LANES])
+        zero = cython.address(self.errors[3, 0, 0])
         for p in range(lanes):
             h[p] = self.stride[p] * self.dt
             for i in range(width):
@@ -277,16 +315,8 @@ class Integrator:
                 slots[(width + i) * LANES + p] = self.points[self.point[p], self.n + i]
         for stage in range(_STAGES):
             for i in range(width):
-                at, start = slots + i * LANES, cython.address(self.start[i, 0])
-                for p in range(lanes):
-                    at[p] = start[p]
-                for earlier in range(stage):
-                    weight, rate = (
-                        _TABLEAU[stage, earlier],
-                        cython.address(self.rates[earlier, i, 0]),
-                    )
-                    for p in range(lanes):
-                        at[p] += weight * rate[p]
+                start = cython.address(self.start[i, 0])
+                self._combine(start, stage, stage, i, slots + i * LANES, lanes)
             for p in range(lanes):
                 slots[(width + self.m) * LANES + p] = self._time(p, _TABLEAU[7, stage])
             self.field.run(lanes)
@@ -297,22 +327,52 @@ class Integrator:
             for p in range(lanes if self.calm.shape[0] else 0):
                 self._watch(p, p, stage == 0)
 
+        for i in range(self.n):
+            self._combine(zero, 8, _STAGES, i, cython.address(self.errors[0, i, 0]), lanes)
+            if self.spans.shape[0]:
+                self._combine(zero, 9, _STAGES, i, cython.address(self.errors[1, i, 0]), lanes)
+            if self.columns.shape[0]:
+                own = self.columns[i, i]
+                self._combine(zero, 8, _STAGES, own, cython.address(self.errors[2, i, 0]), lanes)
         for p in range(lanes):
             for i in range(width):
                 self.step[i] = slots[i * LANES + p] - self.start[i, p]
             for i in range(self.n):
-                error: cython.double = 0
-                bend: cython.double = 0
-                for stage in range(_STAGES):
-                    error += _TABLEAU[8, stage] * self.rates[stage, i, p]
-                    bend += _TABLEAU[9, stage] * self.rates[stage, i, p]
+                self.error[i] = self.errors[0, i, p]
+            for i in range(self.n if self.spans.shape[0] else 0):
                 first, last = self.rates[0, i, p], self.rates[6, i, p]
-                self.error[i] = error
                 self.inner[0, i], self.inner[2, i] = first / 4, self.step[i] - last / 4
-                self.inner[1, i] = self.step[i] / 2 + (first - last + bend) / 6
+                self.inner[1, i] = self.step[i] / 2 + (first - last + self.errors[1, i, p]) / 6
             self._measure(p)
             error = self._relative(p, cython.address(self.error[0]), 1)
             self._conclude(p, max(error, self._error_of_slopes(p)))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def _combine(
+        self,
+        base: cython.p_double,
+        row: cython.int,
+        stages: cython.int,
+        value: cython.int,
+        out: cython.p_double,
+        lanes: cython.int,
+    ) -> cython.void:
+        """`base` plus a value's rates at the first `stages`, weighted by a `row` of the tableau."""
+        total = cython.declare(cython.double[GROUP])
+        weights = cython.address(_TABLEAU[row, 0])
+        for lot in range((lanes + GROUP - 1) // GROUP):
+            first: cython.Py_ssize_t = lot * GROUP
+            for p in range(GROUP):
+                total[p] = base[first + p]
+            rates = cython.address(self.rates[0, value, first])
+            for stage in range(stages):
+                for p in range(GROUP):
+                    total[p] += weights[stage] * rates[p]
+                rates += self.width * LANES
+            for p in range(GROUP):
+                out[first + p] = total[p]
 
     @cython.cfunc
     @cython.nogil
@@ -320,10 +380,8 @@ class Integrator:
         """Of each state's derivative by its own start. At rest, only these show what is fast."""
         worst: cython.double = 0
         for i in range(self.n if self.columns.shape[0] else 0):
-            error: cython.double = 0
-            for stage in range(_STAGES):
-                error += _TABLEAU[8, stage] * self.rates[stage, self.columns[i, i], lane]
-            worst = max(worst, fabs(error) / (1 + fabs(self.start[self.columns[i, i], lane])))
+            error = fabs(self.errors[2, i, lane])
+            worst = max(worst, error / (1 + fabs(self.start[self.columns[i, i], lane])))
         return min(worst / sqrt(self.tolerance), 1e300)
 
     @cython.cfunc

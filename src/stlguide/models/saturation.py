@@ -95,7 +95,7 @@ class Saturation:
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Saturate an array whose last axis is the inputs."""
-        return np.moveaxis(self.tape.stacked(*np.moveaxis(inputs, -1, 0)), 0, -1)
+        return self.tape.along_last(np.asarray(inputs, float))
 
     def _pivot(self, ball: Ball) -> list[float]:
         """The point within the bounds that is nearest to the ball's centre."""

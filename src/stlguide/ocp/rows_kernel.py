@@ -121,8 +121,8 @@ class Block:
         """Norms are rounded off within the share `rounding` of a row's `size`."""
         machine: Machine = self.family.machine
         v: cython.int = self.family.variables.shape[1]
-        r: cython.Py_ssize_t
-        for r in range(0, self.count, LANES):
+        for lot in range((self.count + LANES - 1) // LANES):
+            r: cython.Py_ssize_t = lot * LANES
             lanes: cython.Py_ssize_t = min(LANES, self.count - r)
             slot = machine.slots
             for i in range(v):

@@ -25,7 +25,7 @@ cdef class Leveller:
     cdef double[:, ::1] extra, margins, pretended
     cdef unsigned char[:, ::1] marks, bridges
     cdef void measure(self, const double* trajectory)
-    cdef void schedule(self)
+    cdef void schedule(self, bint whole)
     cdef void _demand(self, Part part)
     cdef void _require(self, Part part, unsigned char mark)
     cdef bint lacking(self, int row, double* out)

@@ -100,7 +100,7 @@ class Leveller:
                 row, first, last = without[b]
                 for s in range(first, last + 1):
                     self.margins[row, s] -= _OUT_OF_REACH
-            self.schedule()
+            self.schedule(True)
             for row in range(self.rows):
                 for s in range(self.stages):
                     view[row, b, s] = level[self.marks[row, s]]
@@ -116,7 +116,7 @@ class Leveller:
         for row in range(self.rows):
             for s in range(self.stages):
                 self.margins[row, s] = margins[s, row] if margins[s, row] > -INFINITY else -INFINITY
-        self.schedule()
+        self.schedule(True)
         for row in range(self.rows):
             for s in range(self.stages):
                 view[row, s], steps[row, s] = level[self.marks[row, s]], self.bridges[row, s]
@@ -130,7 +130,7 @@ class Leveller:
         lacks: cython.double[::1] = np.zeros(self.stages)
         for b in range(trajectories.shape[0]):
             self.measure(cython.address(trajectories[b, 0, 0]))
-            self.schedule()
+            self.schedule(False)
             robustness[b] = self.robustness
             for row in range(self.rows):
                 for s in range(self.stages if self.lacking(row, cython.address(lacks[0])) else 0):
@@ -140,13 +140,13 @@ class Leveller:
     def bridging(self, trajectory: cython.const[cython.double][:, ::1]) -> np.ndarray:
         """(rows, steps): the pieces that carry what is kept from one sample to the next."""
         self.measure(cython.address(trajectory[0, 0]))
-        self.schedule()
+        self.schedule(True)
         return np.array(self.bridges, bool)[:, :-1]
 
     def measure(self, trajectory):
         slots, width = self.machine.slots, self.width
-        first: cython.int
-        for first in range(0, self.stages, LANES):
+        for lot in range((self.stages + LANES - 1) // LANES):
+            first: cython.int = lot * LANES
             lanes: cython.int = min(LANES, self.stages - first)
             for p in range(lanes):
                 here = trajectory + (first + p) * width
@@ -164,12 +164,15 @@ class Leveller:
                     value = result[p] - extra[p]
                     out[p] = value if value > -INFINITY else -INFINITY
 
-    def schedule(self):
+    def schedule(self, whole):
+        """Unless `whole`, it leaves out choices among rows that are all met."""
         part: Part
+        stages: cython.Py_ssize_t = self.stages
         memset(cython.address(self.bridges[0, 0]), 0, self.rows * self.stages)
         for part in self.parts:
-            self._demand(part)
             reader: Reader = part.reader
+            reader.safe = INFINITY if whole else max(self.margin, 0)
+            self._demand(part)
             bridges = cython.address(self.bridges[part.first, 0])
             enough: cython.double = self.enough if part is self.task else INFINITY
             for i in range(part.kept.shape[0]):
@@ -190,7 +193,7 @@ class Leveller:
                 )
                 ahead: cython.uchar = not part.held[row - part.first]
                 marks[0] = steps[0]
-                for s in range(1, self.stages):
+                for s in range(1, stages):
                     marks[s] = steps[s] | (steps[s - 1] & ahead)
             for i in range(part.chords.shape[0]):
                 marks = cython.address(self.marks[part.first + part.pieces + i, 0])
@@ -236,7 +239,11 @@ class Leveller:
         margins, marks = cython.address(self.margins[row, 0]), cython.address(self.marks[row, 0])
         level = cython.declare(cython.double[3], [-INFINITY, 0, self.margin])
         short: cython.int = self.robustness == -INFINITY
-        for s in range(self.stages):
+        stages: cython.Py_ssize_t = self.stages
+        marked: cython.uchar = 0
+        for s in range(stages):
+            marked |= marks[s]
+        for s in range(stages if marked else 0):
             short |= margins[s] < level[marks[s]]
         for s in range(self.stages if short else 0):
             lack: cython.double = level[marks[s]] - margins[s]

@@ -247,7 +247,7 @@ class Population:
             self.rates.run(_PLACES_A_STEP)
             for r in range(self.reserves.shape[0]):
                 i = self.reserves[r]
-                value = self.trajectory[s, self.columns[i]]
+                value: cython.double = self.trajectory[s, self.columns[i]]
                 for p in range(_PLACES_A_STEP):
                     value += times[1] * self.rates.result(r)[p] / _PLACES_A_STEP
                 value = min(
@@ -280,7 +280,7 @@ class Population:
         if self.assessed % 16 == 0:
             self.check()
         self.leveller.measure(cython.address(self.trajectory[0, 0]))
-        self.leveller.schedule()
+        self.leveller.schedule(False)
         self._find_faults(sketch)
         self._demote_idle(sketch)
         outline(path, axes, stages, cython.address(self.lacks[0, 0]), path + stages * axes)

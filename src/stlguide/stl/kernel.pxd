@@ -9,13 +9,13 @@ cdef enum:  # the columns of a node
     WHICH  # its predicate, its window, or how many branches of an `or` must hold
     BEGIN, END  # of its children
     INCLUSIVE
-    STATIC  # whether the event that it waits for has no temporal operator
+    STATIC  # whether it has no temporal operator
 
 @cython.final
 cdef class Reader:
     cdef Py_ssize_t size
     cdef int nodes
-    cdef double unseen
+    cdef double unseen, safe
     cdef bint recorded, frugal
     cdef int[:, ::1] table
     cdef int[::1] children
@@ -39,6 +39,7 @@ cdef class Reader:
     cdef unsigned char* _marks(self, int layer, int node)
     cdef void _pass_down(self, int layer, int top, double enough)
     cdef void _merge(self, int top, double enough)
+    cdef bint _is_safe(self, int node, const double* values, const unsigned char* demand)
     cdef void _choose(self, int node, const unsigned char* demand, int layer, bint over)
     cdef void _spread(self, int node, const unsigned char* demand, unsigned char* out)
     cdef void _witnesses(self, int layer, int node, double enough)

@@ -16,6 +16,7 @@ class Reader:
 
     `spans` (windows, 2, samples) are as `Timeline.span` has them.
     Demands are marked in three layers: those that stand, those being added, and steps to carry.
+    They are not passed below a static node whose margin is above `safe` wherever it is due.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class Reader:
     ):
         self.table, self.children, self.spans = table, children, spans
         self.unseen, self.recorded, self.frugal = unseen, recorded, frugal
+        self.safe = INFINITY
         self.nodes, self.size = len(table), spans.shape[2]
         # Rows that are never written take no memory.
         self.values, self.over = np.empty((2, self.nodes, self.size))
@@ -125,19 +127,31 @@ class Reader:
         """The maximum in each window, or from now until just `before` it; for `sign` -1 the
         minimum. Lemire's queue holds the samples that no later one has beaten."""
         queue, size = cython.address(self.queue[0]), self.size
+        firsts = cython.address(self.spans[window, 0, 0])
+        lasts = cython.address(self.spans[window, 1, 0])
+        most: cython.double = -INFINITY
+        if not before and lasts[0] >= size - 1:  # every window reaches the end
+            done: cython.Py_ssize_t = size
+            for s in range(size - 1, -1, -1):
+                while done > firsts[s]:
+                    done -= 1
+                    most = max(most, sign * values[done])
+                beyond: cython.bint = lasts[s] == size or (self.recorded and firsts[s] > lasts[s])
+                out[s] = sign * (max(most, sign * self.unseen) if beyond else most)
+            return
         head: cython.Py_ssize_t = 0
         tail: cython.Py_ssize_t = 0
         entered: cython.Py_ssize_t = 0
         for s in range(size):
-            first = s if before else self.spans[window, 0, s]
-            last = self.spans[window, 0, s] - 1 if before else self.spans[window, 1, s]
+            first = s if before else firsts[s]
+            last = firsts[s] - 1 if before else lasts[s]
             while entered <= min(last, size - 1):
                 while tail > head and sign * values[queue[tail - 1]] <= sign * values[entered]:
                     tail -= 1
                 queue[tail], tail, entered = entered, tail + 1, entered + 1
             while head < tail and queue[head] < first:
                 head += 1
-            most: cython.double = sign * values[queue[head]] if head < tail else -INFINITY
+            most = sign * values[queue[head]] if head < tail else -INFINITY
             if not before and (last == size or (self.recorded and first > last)):
                 most = max(most, sign * self.unseen)
             out[s] = sign * most
@@ -196,6 +210,8 @@ class Reader:
             if kind == PREDICATE or not self.active[layer, node]:
                 continue
             demand = self._marks(layer, node)
+            if kind == OR and self._is_safe(node, self.value(node), demand):
+                continue
             if kind == AND:
                 for place in range(self.table[node, BEGIN], self.table[node, END]):
                     _add(self._marks(layer, self.children[place]), demand, self.size)
@@ -207,6 +223,14 @@ class Reader:
                 )
             else:
                 self._witnesses(layer, node, enough)
+
+    def _is_safe(self, node, values, demand):
+        if self.safe == INFINITY or not self.table[node, STATIC]:
+            return False
+        for s in range(self.size):  # noqa: SIM110 (a generator would be slow)
+            if not values[s] > self.safe and demand[s]:
+                return False
+        return True
 
     def _choose(self, node, demand, layer, over):
         """The children that beat the node's own value, and then the first that equal it."""
@@ -264,7 +288,7 @@ class Reader:
             kind == UNTIL
         )  # `kept` holds at the event too
         delay: cython.int = release and overlap
-        soonest: cython.bint = self.frugal and waits and self.table[node, STATIC]
+        soonest: cython.bint = self.frugal and waits and self.table[event_node, STATIC]
         largest: cython.double = 0
         for j in range(0 if self.frugal else size):
             largest = max(largest, fabs(event[j]))
@@ -316,10 +340,14 @@ class Reader:
         if not due:
             return
         steps = self._marks(2, top)
-        for s in range(self.size - 1):
+        size: cython.Py_ssize_t = self.size
+        for s in range(size - 1):
             steps[s] = due[s] & due[s + 1]
         if self.table[top, KIND] == OR:
             self._over_step(top, held)
+            if self._is_safe(top, cython.address(self.over[top, 0]), steps):
+                self.active[2, top] = 0
+                return
         self._carry(top, enough, out)
 
     def _over_step(self, node, held):

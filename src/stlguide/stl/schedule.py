@@ -34,7 +34,7 @@ def reader_of(
             which = windows.setdefault(node.window, len(windows))
         begin = len(children)
         children += [places[child] for child in node.children]
-        static = bool(node.children) and node.children[node.kind == "until"].margin is not None
+        static = node.margin is not None
         table.append((KINDS.index(node.kind), which, begin, len(children), node.inclusive, static))
     spans = np.array([*map(timeline.span, windows)], np.longlong).reshape(-1, 2, timeline.size)
     arrays = np.array(table, np.intc), np.array(children, np.intc), spans
