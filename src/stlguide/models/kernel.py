@@ -368,8 +368,9 @@ class Integrator:
                 total[p] = base[first + p]
             rates = cython.address(self.rates[0, value, first])
             for stage in range(stages):
-                for p in range(GROUP):
-                    total[p] += weights[stage] * rates[p]
+                if weights[stage] != 0:  # which also keeps the compiler's vectors along the lanes
+                    for p in range(GROUP):
+                        total[p] += weights[stage] * rates[p]
                 rates += self.width * LANES
             for p in range(GROUP):
                 out[first + p] = total[p]

@@ -19,6 +19,7 @@ from stlguide.planning.reserves import Reserves
 from stlguide.planning.routes_kernel import outlines
 from stlguide.planning.scene import Scene
 from stlguide.planning.scheduler import ExtraMargin, Scheduler
+from stlguide.planning.timing_kernel import Timing
 from stlguide.planning.transcription import transcribe
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
@@ -211,6 +212,10 @@ class Grid:
     def _signals(self, trajectories: np.ndarray) -> dict[str, np.ndarray]:
         columns = (*trajectories.transpose(2, 0, 1), self.times)
         return dict(zip(self.problem.system.signals, columns, strict=True))
+
+    def timing(self, plan: Plan, binding: np.ndarray) -> Timing:
+        trajectory = np.ascontiguousarray(plan.trajectory)
+        return Timing(self.leveller, *self.scheduler.skeleton, trajectory, plan.hamiltonian, binding)
 
     def expect_cost(self, cost: float) -> None:
         """Set the scale of the cost from a plan's."""

@@ -70,27 +70,28 @@ class Neighbours:
 
     def _warps(self, plan: Plan, events: np.ndarray) -> tuple[Iterator[Move], float]:
         """Move the samples at which the schedule binds earlier or later."""
-        steps = self._grid.steps
         if not len(events):
             return iter(()), 0.0
+        timing = self._grid.timing(plan, events)
+        least = (1e-3 if self._local else 1e-4) * abs(plan.objective)
+        balanced = [each for each in timing.balanced(settings.POWERS) if each[1] > least]
+        shifted = (timing.shifted(events, to) for to in self._shifts(plan, events, least))
+        options = chain((to for to, _ in balanced), (to for to in shifted if to is not None))
+        moves = (Move(warped(plan.trajectory, timing.events, to)) for to in options)
+        return moves, max((gain for _, gain in balanced), default=0.0)
+
+    def _shifts(self, plan: Plan, events: np.ndarray, least: float) -> Iterator[np.ndarray]:
+        """New stages for the events, of which a run comes earlier or later. Likely ones first."""
+        steps = self._grid.steps
         knots = np.concatenate([[0], events, [steps]])
         lengths = knots[1:] - knots[:-1]
         total = np.concatenate([[0], plan.hamiltonian.cumsum()])
         rates = (total[knots[1:]] - total[knots[:-1]]) / np.maximum(lengths, 1)
-
-        # All events at once, to where every stretch values its time alike.
-        unit = abs(rates) @ lengths / steps + 1e-300
-        wishes = np.exp(
-            np.clip(-np.array([[0.1], [0.25], [0.5]]) * (rates - total[-1] / steps) / unit, -1, 1)
-        )
-        balanced = (wishes * lengths).cumsum(1)
-        balanced = np.rint(balanced[:, :-1] * steps / balanced[:, -1:])
         longest = max(steps // (24 if self._local else 4), 1)
-        options = np.concatenate([balanced, events + _shifts(len(events), longest)])
+        options = events + _runs(len(events), longest)
         options = np.maximum.accumulate(np.minimum(np.maximum(options, 1), steps), axis=1)
 
         gain = (options - events) @ (rates[1:] - rates[:-1])
-        promise = max(float(gain[: len(balanced)].max()), 0.0)
         convex = self._grid.problem.cost and not (plan.violation or self._grid.scene.moves)
         if convex:
             # A stretch's cost goes with a power of its length, so a hard squeeze loses more than
@@ -99,7 +100,7 @@ class Neighbours:
             ratios = (ends[:, 1:] - ends[:, :-1] + 0.5) / (lengths + 0.5)
             gain -= ((ratios**-2 - 1) / 2 + ratios - 1) @ (abs(rates) * lengths)
         distance = abs(options - events).max(1)
-        worthwhile = gain > (1e-3 if self._local else 1e-4) * abs(plan.objective)
+        worthwhile = gain > least
         # The multipliers miss what moves, and the jumps of a coarse grid.
         blind = self._grid.scene.moves or (len(events) > 1 and not self._local)
         chance = np.where(worthwhile, 1.0, 0.2 * blind) * (distance > 0)
@@ -107,10 +108,7 @@ class Neighbours:
         if convex:
             loss = gain / (settings.BEARABLE * abs(plan.objective) + 1e-300)
             chance *= np.where(worthwhile, gain / max(gain.max(), 1e-300), 1 / (1 + loss**2))
-        chance[: len(balanced)] *= 100 * worthwhile[: len(balanced)]
-        chosen = self._by_weight(chance)
-        moves = (Move(warped(plan.trajectory, events, options[place])) for place in chosen)
-        return moves, promise
+        yield from (options[place].astype(float) for place in self._by_weight(chance))
 
     def _hurries(self, plan: Plan, at_edges: np.ndarray) -> Iterator[Move]:
         """Where arriving is paid for, take each step about as fast as the inputs allow."""
@@ -196,7 +194,7 @@ class Neighbours:
 
 
 @lru_cache(maxsize=128)
-def _shifts(events: int, longest: int) -> np.ndarray:
+def _runs(events: int, longest: int) -> np.ndarray:
     """Of any run of events, by one amount."""
     first, last = np.triu_indices(events)
     inside = (np.arange(events) >= first[:, None]) & (np.arange(events) <= last[:, None])

@@ -140,8 +140,10 @@ class Planner:
                 for start, (grid, found) in zip(starts, results, strict=False):
                     plan = found.plans[0]
                     self.objectives.append(np.inf if plan.violation else float(plan.objective))
+                    known = self.finisher.best
                     if tally.is_record(start, plan):
                         self._finish(grid, found.plans)
+                    tally.add(start, plan, self._has_improved_on(known))
                     self._unfinished = None
                     if not self.conclude().solved:
                         tally.refinement = min(start.refinement + 1, settings.MOST_REFINEMENT)
@@ -150,6 +152,12 @@ class Planner:
                     trusted = start.refinement == tally.refinement
                     if self._is_done(tally, self.budget.work - before, trusted, found.plain):
                         return
+
+    def _has_improved_on(self, run: Run | None) -> bool:
+        if not (run and run.solved and self.finisher.best):
+            return True
+        old, new = (rank(self.problem, each)[-1] for each in (run, self.finisher.best))
+        return new < old - settings.SAME * abs(old)
 
     def _is_done(self, tally: "_Tally", work: float, trusted: bool, plain: bool) -> bool:
         """Starts agree only on a grid that is `trusted`, as it has kept its promises."""
@@ -267,21 +275,25 @@ class _Tally:
 
     def __init__(self, refinement: int) -> None:
         self.refinement, self.starts, self.agreeing = refinement, 0, 0
-        self._records: dict[int, Plan] = {}
-        self._optima: dict[int, list[float]] = {}
+        self._found: dict[int, list[Plan]] = {}
+        # The plan behind the best run. One that only seemed better ended no better, so it agrees.
+        self._leaders: dict[int, Plan] = {}
 
     def known(self) -> tuple[float, ...]:
-        return tuple(self._optima.get(self.refinement, ()))
+        plans = self._found.get(self.refinement, ())
+        return tuple(float(plan.objective) for plan in plans if not plan.violation)
 
-    def is_record(self, start: Start, best: Plan) -> bool:
-        self.starts, record = self.starts + 1, self._records.get(start.refinement)
-        if not best.violation:
-            self._optima.setdefault(start.refinement, []).append(float(best.objective))
-        if record is None or start.berth or _beats(best, record):
-            self._records[start.refinement], self.agreeing = best, 1
-            return True
-        self.agreeing += not _beats(record, best)
-        return False
+    def is_record(self, start: Start, plan: Plan) -> bool:
+        others = self._found.get(start.refinement, ())
+        return bool(start.berth) or all(_beats(plan, other) for other in others)
+
+    def add(self, start: Start, plan: Plan, leads: bool) -> None:
+        found = self._found.setdefault(start.refinement, [])
+        found.append(plan)
+        if leads or start.refinement not in self._leaders:
+            self._leaders[start.refinement] = plan
+        self.starts += 1
+        self.agreeing = sum(not _beats(self._leaders[start.refinement], each) for each in found)
 
 
 def _beats(one: Plan, other: Plan) -> bool:

@@ -1,7 +1,8 @@
 """From trajectories to the levels that their best schedules put under a table of constraints."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from stlguide.ocp.constraints import following, reads_any
 from stlguide.planning.levels_kernel import Leveller, Part
 from stlguide.planning.plateaus import sloped
 from stlguide.problem.problem import Problem
+from stlguide.stl.kernel import Reader
 from stlguide.stl.normal import Node, NormalForm, smooth_form
 from stlguide.stl.schedule import Reading, reader_of
 from stlguide.stl.timeline import Timeline
@@ -147,6 +149,19 @@ class Scheduler:
         tape = tape_of((*given, TIME, *map(following, ahead)), self.task + self.limits)
         levels = margin, margin if self._problem.cost else np.inf, self.extra, row_size
         return Leveller(tape.machine(), self._compiled, self._times, len(given), *levels)
+
+    @cached_property
+    def skeleton(self) -> tuple[Reader, list[int]]:
+        """The task with its conditions as predicates, and their places in the task itself."""
+        conditions = {node: i for i, node in enumerate(dict.fromkeys(self.form.root.conditions()))}
+
+        def bare(node: Node) -> Node:
+            if node in conditions:
+                return Node("predicate", index=conditions[node], margin=node.margin)
+            return replace(node, children=tuple(map(bare, node.children)))
+
+        reader, _ = reader_of(bare(self.form.root), self.timeline)
+        return reader, [self.places[node] for node in conditions]
 
     def read(self, margins: np.ndarray) -> Reading:
         return Reading(self.form, margins[: len(self.pieces)], self.timeline)

@@ -95,6 +95,7 @@ SAME_OPTIMUM = 3e-4  # objectives within this share are taken for one local opti
 BEHIND_KNOWN = 0.3  # the share of the patience for a route that an earlier start has beaten
 SAME_ROUTE = 0.02  # two that are this close at every sample have run into each other
 BEARABLE = 0.05  # of the cost: a shift in time that is forecast to lose more is seldom tried
+POWERS = (6.0, 2.5, 1.0)  # with which a stretch's cost may fall as it lengthens, cautious first
 MOST_EVENTS = 24  # binding samples whose timing is searched together
 
 # Restarts
