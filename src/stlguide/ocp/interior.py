@@ -9,6 +9,7 @@ from stlguide.ocp.program import Program
 from stlguide.runtime.budget import Budget
 
 _ROUTE_WEIGHT, _MOST_LIFTS, _LIFTED = 30.0, 3, 0.05
+_ADRIFT = 10.0  # defects that a candidate will not mend, if it has them when another is done
 _LAST_ITERATIONS = 12  # in which it stops improving, so that at least the equations hold
 OPTIMAL = 2  # as `Iterate.verdict` says it
 _JACOBIAN_ENTRIES = 4_000_000  # at once, which bounds memory
@@ -82,18 +83,18 @@ class Polish:
         return result
 
     def _iterate(self, batch: Batch, effort: Effort, cutoffs: list[float], budget: Budget) -> None:
-        active, rival = batch.iterates, np.inf
+        active, best = batch.iterates, np.inf
         for left in range(effort.iterations, 0, -1):
             budget.add(self._work(len(active), sum([one.rows for one in active])))
             damping = 4.0 ** (_LAST_ITERATIONS - left) if left <= _LAST_ITERATIONS else 0.0
             batch.step(active, damping, True)
-            going = []
+            going, rival = [], best + effort.rival * (abs(best) + 1e-9)
             for one in active:
                 verdict = one.verdict(effort.feasibility, min(cutoffs[one.place], rival))
-                if not verdict:
+                if verdict == OPTIMAL:
+                    best = min(best, one.cost)
+                elif not (verdict or (best < np.inf and one.defect_norm > _ADRIFT)):
                     going.append(one)
-                elif verdict == OPTIMAL and effort.rival < np.inf:
-                    rival = min(rival, one.cost + effort.rival * abs(one.cost))
             if not (active := going):
                 return
 

@@ -289,7 +289,7 @@ class Iterate:
             return 2 if feasible and self.paid < close else 1
         if max(self.gap, self.change) < close and not self.pressing:  # only the equations are left
             self.damping = max(16 * self.damping, 10)
-        if objective - self.gap - 2 * self.change > cutoff and self.defect_norm < 0.05:
+        if objective - self.gap - 2 * self.change > cutoff and self.defect_norm <= _ALLOWED_DEFECT:
             return 1
         return 0 if isfinite(objective + self.error) else 1
 

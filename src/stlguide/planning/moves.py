@@ -12,7 +12,7 @@ from stlguide.planning.grid import Grid, Plan
 from stlguide.planning.routes_kernel import warped
 from stlguide.stl.normal import Node
 
-_EFFORTS = np.geomspace(1, 6, 64)  # multiples of a plan's inputs
+_EFFORTS = np.exp(np.linspace(0, 1.35, 64) ** 2)  # multiples of a plan's inputs
 _HURRIES = (1.0, 0.85, 0.65, 0.5, 0.3)  # time falls with a speed, or with the root of a force
 _PUSHES = np.geomspace(0.02, 1.5, 24)  # by which the far side of an obstacle is sought
 
@@ -131,6 +131,9 @@ class Neighbours:
         marked = at_edges.any(0) | stays.any(0)
         marked[1:-1] &= ~(staying[1:] & staying[:-1])
         events = np.flatnonzero(marked[1:]) + 1
+        # With each stretch's time rounded up, it is safe where inputs are speeds.
+        lengths = np.diff(np.where(staying, 1, needed).cumsum()[events - 1], prepend=0)
+        yield Move(warped(trajectory, events, np.ceil(lengths - 1e-6).cumsum()))
         for power in _HURRIES:
             times = np.where(staying, 1, needed**power).cumsum()
             yield Move(warped(trajectory, events, np.ceil(times[events - 1] - 1e-6)))

@@ -227,10 +227,12 @@ class Planner:
         return target if self.scene.problem.min_robustness < target < np.inf else None
 
     def _finish(self, grid: Grid, plans: list[Plan]) -> None:
-        shifts = self._stages.moves == 1 and grid.steps != self.problem.steps
+        thorough, coarse = self._stages.moves == 1, grid.steps != self.problem.steps
         for plan in plans[: settings.FINISHED]:
             if plan is plans[0] or self._might_win(plan, settings.SAME):
-                self.finisher(grid, plan.trajectory, shifts=shifts)
+                run = self.finisher(grid, plan.trajectory, shifts=thorough and coarse)
+                if thorough and not (run.solved or coarse or plan.violation):  # it was too tight
+                    self.finisher(grid, plan.trajectory, shifts=True)
 
     def _might_win(self, plan: Plan, by: float) -> bool:
         """Whether a plan on a coarse grid promises to beat the best run by that share."""

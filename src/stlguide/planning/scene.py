@@ -9,7 +9,7 @@ from stlguide.evaluate.rollout import rollout
 from stlguide.expr.calculus import gradients
 from stlguide.expr.operators import ZERO
 from stlguide.expr.tape import Tape
-from stlguide.expr.tree import TIME, Expr, names
+from stlguide.expr.tree import TIME, Expr, names, nodes
 from stlguide.models.dynamics import Dynamics
 from stlguide.models.system import System
 from stlguide.planning import settings
@@ -43,6 +43,14 @@ def _with_slopes(
 @lru_cache(maxsize=1024)
 def _reads(margin: Expr, signals: tuple[str, ...]) -> np.ndarray:
     return np.isin(signals, names(margin))
+
+
+@lru_cache(maxsize=32)
+def _angles(pieces: tuple[Expr, ...]) -> set[str]:
+    """The signals of which they read only the sine and the cosine."""
+    direct = {piece.name for piece in pieces}
+    others = (node for node in nodes(pieces) if node.op not in ("sin", "cos"))
+    return set(names(*pieces)) - direct - {arg.name for node in others for arg in node.args}
 
 
 def form_of(problem: Problem, task: Formula) -> NormalForm:
@@ -230,8 +238,11 @@ class Scene:
         room = (self.high - self.low)[: len(size)]
         size = np.where(room > 0, np.minimum(size, room), size)
         # Coordinates of like size probably share a unit, and routes are then measured in that.
-        largest = np.inf
+        largest, angles = np.inf, _angles(self._pieces)
         for axis in sorted(self.coordinates, key=lambda axis: -size[axis]):
+            if self.problem.system.states[axis] in angles:
+                size[axis] = min(size[axis], settings.LARGEST_ANGLE)
+                continue
             size[axis] = largest = (
                 largest if settings.LIKE_SIZE * size[axis] > largest else size[axis]
             )

@@ -13,6 +13,7 @@ TYPICAL_POINTS = 48  # at which the sizes of rows and costs are measured
 PROJECTIONS = 40  # Newton steps towards a point at which a condition holds
 FARTHEST = 1e15  # times the reach: a slope that puts a goal further off is the tail of a bump
 LIKE_SIZE = 5  # coordinates whose sizes are within this factor probably share a unit
+LARGEST_ANGLE = 1.5  # radians: a quarter turn changes all that the task reads of an angle
 
 # The coarse grid
 FEWEST_STEPS, MOST_STEPS = 24, 120  # fewer cannot bend round an obstacle; more only cost time
@@ -107,6 +108,7 @@ DOUBTFUL_WORK = 1200.0  # a search that took more has many optima, and one more 
 BY_CHANCE = 3  # two starts that agree settle nothing, if there were over this many for each
 LARGE = 30_000  # steps times rows times visits, from which spare cores start at once
 LEAST_WORK = 100.0  # where the dynamics are not linear and starts are cheap, more of them are made
+PLAIN_MOVES = 30  # with fewer neighbours to try, a convex problem has no more to find
 SAME = 0.005  # objectives within this share agree
 NEAR_BEST = 0.02  # a start within this share of the best one bears it out
 MISLEADING = 0.05  # a coarse grid that promised this share more than it kept is refined

@@ -92,11 +92,11 @@ class Explorer:
         sketches = sketcher(rng, budget, persistence)
         guesses = _guesses(grid, start, sketches, sketcher, rng)
         one_visit = sketches.visits <= 1
-        rival = settings.HOPELESS_ROUTE if one_visit else np.inf
+        rival = settings.HOPELESS_ROUTE if one_visit else settings.FAR_BEHIND
         plans = self.descend(sketched, grid, guesses, start, rng, budget, rival)
 
         convex = grid.dynamics.linear and grid.problem.cost is not None and not grid.scene.moves
-        few_moves = budget.rollouts - len(guesses) < settings.PATIENCE
+        few_moves = budget.rollouts - len(guesses) < settings.PLAIN_MOVES
         plain = convex and one_visit and few_moves and sketcher.obstacles < settings.FEW_OBSTACLES
         return Found(plans[: settings.MOST_ROUTES], grid.cost_size, plain)
 

@@ -92,6 +92,8 @@ class Timing:
         """
         for i in range(self.count + 1):
             self.moved[i] = self.knots[i]
+        gain: cython.double
+        loss: cython.double
         found = []
         for self.power in powers:
             tests: cython.int = 0
@@ -100,10 +102,11 @@ class Timing:
                 before = self._forecast()
                 takers = sorted([(self._change(i, 1), i) for i in range(self.count)])
                 givers = sorted([(self._change(i, -1), i) for i in range(self.count)])
-                for _, taker in takers:
-                    for _, giver in givers:
-                        if tests < _MOST_TESTS:
-                            tests += self._transfer(giver, taker)
+                for gain, taker in takers:
+                    for loss, giver in givers:
+                        if gain + loss >= 0 or tests >= _MOST_TESTS:
+                            break
+                        tests += self._transfer(giver, taker)
                 if not self._forecast() < before:
                     break
                 changed = True
