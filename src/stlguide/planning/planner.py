@@ -20,7 +20,7 @@ from stlguide.planning.size import check_size
 from stlguide.planning.start import Explorer, Found, Stages, Start
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
-from stlguide.runtime.cores import MOST_CORES, Ahead, waves
+from stlguide.runtime.cores import MOST_CORES, Ahead, foreseen, waves
 
 
 class Planner:
@@ -149,8 +149,11 @@ class Planner:
                         tally.refinement = min(start.refinement + 1, settings.MOST_REFINEMENT)
                     elif start.refinement < 3 and self._might_win(plan, settings.MISLEADING):
                         tally.refinement = start.refinement + 1
+                    # Starts agree only on a grid that has kept its promises.
                     trusted = start.refinement == tally.refinement
-                    if self._is_done(tally, self.budget.work - before, trusted, found.plain):
+                    work = self.budget.work - before
+                    agreed = trusted and self._have_agreed(tally, work, found.plain)
+                    if self._is_done(tally, work, foreseen(work, tally.starts, numbers), agreed):
                         return
 
     def _has_improved_on(self, run: Run | None) -> bool:
@@ -159,22 +162,21 @@ class Planner:
         old, new = (rank(self.problem, each)[-1] for each in (run, self.finisher.best))
         return new < old - settings.SAME * abs(old)
 
-    def _is_done(self, tally: "_Tally", work: float, trusted: bool, plain: bool) -> bool:
-        """Starts agree only on a grid that is `trusted`, as it has kept its promises."""
-        if self.settled:
-            return True
-        if not self.conclude().solved:
-            return work > settings.UNSOLVED_WORK or tally.starts >= settings.MOST_FAILURES
-        if work * (1 + 1 / tally.starts) > settings.LONE_WORK:
-            return True
+    def _is_done(self, tally: "_Tally", work: float, foreseen: float, agreed: bool) -> bool:
+        if self.conclude().solved:
+            return self.settled or agreed or foreseen > settings.LONE_WORK
+        failed = work > settings.UNSOLVED_WORK or tally.starts >= settings.MOST_FAILURES
+        return self.settled or failed
+
+    def _have_agreed(self, tally: "_Tally", work: float, plain: bool) -> bool:
         # One more for a target. One fewer if the dynamics are linear: a schedule has one optimum.
         linear = self.scene.dynamics(self.problem.dt).linear
         enough = settings.AGREEING_STARTS + (self.problem.cost is None) - linear
+        common = tally.agreeing > 1
         # Among obstacles alone, the optima that starts miss are hardly better than those they find.
-        rugged = work > settings.DOUBTFUL_WORK and (not linear or visits_of(self.scene) > 1)
-        enough += rugged
-        common = tally.agreeing > 1 and settings.BY_CHANCE * tally.agreeing >= tally.starts * rugged
-        return trusted and (
+        if work > settings.DOUBTFUL_WORK and (not linear or visits_of(self.scene) > 1):
+            enough, common = enough + 1, common and settings.BY_CHANCE * tally.agreeing >= tally.starts
+        return (
             plain
             or (tally.agreeing >= enough and (linear or work > settings.LEAST_WORK))
             or (common and work > settings.SOLVED_WORK)

@@ -8,6 +8,13 @@ cdef enum:
     NEAREST = 12
 
 @cython.final
+cdef class Field:
+    cdef Barriers shut
+    cdef double origin[3]
+    cdef double[::1] distances
+    cdef int[::1] following
+
+@cython.final
 cdef class Graph:
     cdef Machine machine
     cdef int axes, joined
@@ -24,7 +31,7 @@ cdef class Graph:
     cdef bint _clear(self, const double* start, const double* end, Barriers shut)
     cdef int _nearest(self, const double* point, int* found)
     cdef int _sight(self, const double* point, Barriers shut, int* found)
-    cdef tuple _field(self, const double* end, Barriers shut)
+    cdef Field _field(self, const double* end, Barriers shut)
     cdef tuple way(self, const double* start, const double* end, Barriers shut)
     cdef tuple _way(self, const double* start, const double* end, Barriers shut)
     cdef object _level(self, double[:, ::1] points, Barriers shut)

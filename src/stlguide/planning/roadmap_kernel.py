@@ -11,6 +11,12 @@ _MOST_PARTS = cython.declare(cython.int, 1 << 16)
 
 @cython.final
 @cython.cclass
+class Field:
+    """Each node's distance to `origin` while some doors are `shut`, and the next node on the way."""
+
+
+@cython.final
+@cython.cclass
 class Graph:
     """Points are in units of `size`, along those of a sketch's coordinates that `columns` lists.
 
@@ -98,7 +104,9 @@ class Graph:
         distances = cython.declare(cython.double[NEAREST])
         count: cython.int = 0
         for node in range(self.nodes.shape[0]):
-            distance = _apart(point, cython.address(self.nodes[node, 0]), self.axes)
+            distance: cython.double = 0  # its square
+            for i in range(self.axes):
+                distance += (point[i] - self.nodes[node, i]) ** 2
             if count < NEAREST or distance < distances[NEAREST - 1]:
                 count = min(count + 1, NEAREST)
                 place = count - 1
@@ -118,18 +126,18 @@ class Graph:
         return seen
 
     def _field(self, end, shut):
-        """A point at or near `end`, each node's distance to it, and the next node on the way."""
-        origin: cython.double[::1]
-        for own, field in self.fields:
-            origin = field[0]
-            near: cython.bint = _apart(cython.address(origin[0]), end, self.axes) < _SHARED
-            if own == shut and near and self._clear(cython.address(origin[0]), end, shut):
+        field: Field
+        for field in self.fields:
+            near: cython.bint = _apart(field.origin, end, self.axes) < _SHARED
+            if field.shut == shut and near and self._clear(field.origin, end, shut):
                 return field
-        count = self.nodes.shape[0]
-        field = np.array([end[i] for i in range(self.axes)]), np.full(count, np.inf)
-        field += (np.full(count, -1, np.intc),)
-        distances: cython.double[::1] = field[1]
-        following: cython.int[::1] = field[2]
+        field = Field()
+        field.shut = shut
+        for i in range(self.axes):
+            field.origin[i] = end[i]
+        field.distances = np.full(self.nodes.shape[0], np.inf)
+        field.following = np.full(self.nodes.shape[0], -1, np.intc)
+        distances, following = field.distances, field.following
         seen: cython.int[::1] = np.empty(NEAREST + self.joined, np.intc)
         heap: _Heap = _Heap(self.targets.shape[0] + seen.shape[0])
         for i in range(self._sight(end, shut, cython.address(seen[0]))):
@@ -143,7 +151,7 @@ class Graph:
                 if through < distances[other] and not self.barriers[edge] & shut:
                     distances[other], following[other] = through, node
                     heap.push(through, other)
-        self.fields.append((shut, field))
+        self.fields.append(field)
         return field
 
     def way(self, start, end, shut):
@@ -162,9 +170,8 @@ class Graph:
         axes = self.axes
         if self._clear(start, end, shut):
             return _apart(start, end, axes), []
-        origin, field, pointers = self._field(end, shut)
-        distances: cython.double[::1] = field
-        following: cython.int[::1] = pointers
+        field: Field = self._field(end, shut)
+        distances, following = field.distances, field.following
         seen: cython.int[::1] = np.empty(NEAREST + self.joined, np.intc)
         node: cython.int = -1
         least: cython.double = INFINITY
@@ -178,7 +185,8 @@ class Graph:
         while node >= 0:
             way.append([self.nodes[node, i] for i in range(axes)])
             node = following[node]
-        points: cython.double[:, ::1] = np.array([*way, origin, [end[i] for i in range(axes)]])
+        way += [field.origin[i] for i in range(axes)], [end[i] for i in range(axes)]
+        points: cython.double[:, ::1] = np.array(way)
         kept: cython.Py_ssize_t = 0
         for j in range(1, points.shape[0]):
             here = cython.address(points[kept, 0])

@@ -159,11 +159,13 @@ class Timing:
     def _allowed(self) -> cython.bint:
         """A condition holds between two samples if it holds at both."""
         for i in range(self.count):
-            old = self.knots[i + 1] - self.knots[i]
-            new = max(self.moved[i + 1] - self.moved[i], 1)
-            for s in range(self.moved[i], self.moved[i + 1] + (i + 1 == self.count)):
-                along = old * (s - self.moved[i])
-                low, high = self.knots[i] + along // new, self.knots[i] + (along + new - 1) // new
+            old: cython.Py_ssize_t = self.knots[i + 1] - self.knots[i]
+            new: cython.Py_ssize_t = max(self.moved[i + 1] - self.moved[i], 1)
+            end: cython.Py_ssize_t = self.moved[i + 1] + (i + 1 == self.count)
+            for s in range(self.moved[i], end):
+                along: cython.Py_ssize_t = old * (s - self.moved[i])
+                low: cython.Py_ssize_t = self.knots[i] + along // new
+                high: cython.Py_ssize_t = low + (along % new > 0)
                 for c in range(self.truth.shape[0]):
                     self.warped[c, s] = self.truth[c, low] * self.truth[c, high]
         self.skeleton.read(cython.address(self.warped[0, 0]), self.warped.shape[1])

@@ -34,6 +34,15 @@ def waves(count: int, size: int) -> Iterator[range]:
         first, size = first + size, min(2 * size, MOST_CORES)
 
 
+def foreseen(work: float, done: int, wave: range) -> float:
+    """The `work` of the jobs that are `done`, and of the next two unless one is under way.
+
+    Two cores are usual, and there the second job of a pair costs no more time.
+    """
+    paired = done < wave.stop and (done - wave.start) % 2
+    return work if paired else work * (1 + 2 / done)
+
+
 @cache
 def cores() -> int:
     """How many this process may use. One of many workers has one."""

@@ -2,7 +2,6 @@
 
 import math
 import random
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise, permutations
@@ -25,6 +24,10 @@ class Sharing:
     task: Formula  # with one branch of each shared goal
     lengths: list[float]  # of each agent's tour, in typical sizes
 
+    @property
+    def load(self) -> float:
+        return sum(length**2 for length in self.lengths)
+
 
 class Shares:
     """An agent's load is the square of its shortest tour, as the energy at an even pace is."""
@@ -45,22 +48,21 @@ class Shares:
         self._options = [stops[id(goal)] for goal in self._shared]
         self._length = cache(self._tour_length)
 
-    def __iter__(self) -> Iterator[Sharing]:
-        """The most promising first. After the last, it begins again."""
+    def ranked(self) -> list[Sharing]:
+        """The most promising, best first."""
         loads: dict[Choice, float] = {}
         for _ in range(settings.ANNEALINGS if self._shared else 1):
             self._anneal(loads)
         ranked = sorted(loads, key=loads.__getitem__)
         ranked = list({self._branches(choice): choice for choice in ranked}.values())
-        while True:
-            for choice in ranked[: settings.MOST_SHARINGS]:
-                branches: dict[int, Formula] = {}
-                for goal, place in zip(self._shared, choice, strict=True):
-                    branch = goal.operands[place]
-                    branches[id(goal)] = (
-                        branches[id(goal)] & branch if id(goal) in branches else branch
-                    )
-                yield Sharing(_chosen(self._task, branches), self._lengths(choice))
+        return [self._sharing(choice) for choice in ranked[: settings.MOST_SHARINGS]]
+
+    def _sharing(self, choice: Choice) -> Sharing:
+        branches: dict[int, Formula] = {}
+        for goal, place in zip(self._shared, choice, strict=True):
+            branch = goal.operands[place]
+            branches[id(goal)] = branches[id(goal)] & branch if id(goal) in branches else branch
+        return Sharing(_chosen(self._task, branches), self._lengths(choice))
 
     def _branches(self, choice: Choice) -> frozenset[tuple[int, int]]:
         return frozenset(zip(map(id, self._shared), choice, strict=True))

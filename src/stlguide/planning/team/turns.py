@@ -7,7 +7,7 @@ early agents give way too.
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import cycle, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from stlguide.planning.team.agents import Agent, known_of, part_of
 from stlguide.planning.team.shares import Shares, Sharing
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
-from stlguide.runtime.cores import Ahead, waves
+from stlguide.runtime.cores import Ahead, foreseen
 from stlguide.stl.tree import Formula
 
 _PLATEAU = 1e-9
@@ -36,6 +36,7 @@ class Round(NamedTuple):
     order: list[int]
     haste: bool
     seed: int
+    needed: bool  # whether there is no plan yet
 
 
 class Played(NamedTuple):
@@ -82,14 +83,15 @@ class Team:
             inputs[:, [problem.system.inputs.index(name) for name in part.system.inputs]] = (
                 run.inputs
             )
-        return Played(self._together(replay(problem, inputs), round_.seed, budget), failed)
+        return Played(self._together(replay(problem, inputs), round_, budget), failed)
 
-    def _together(self, run: Run, seed: int, budget: Budget) -> Run:
+    def _together(self, run: Run, round_: Round, budget: Budget) -> Run:
         self.on_run(run)
         small = self.widens or self.size <= settings.LARGEST_SEARCHED
-        if not small and (run.solved or self.size > settings.LARGEST_MENDED):
+        mended = settings.LARGEST_MENDED if round_.needed else settings.LARGEST_POLISHED
+        if not small and (run.solved or self.size > mended):
             return run
-        planner = Planner(self.problem, seed, budget)
+        planner = Planner(self.problem, round_.seed, budget)
         polished = planner.refine(run.states, run.inputs, shifts=small)
         if self.widens and polished.solved and not planner.settled:
             self.on_run(polished)
@@ -118,7 +120,10 @@ class Turns:
         self._ahead = Ahead(self._team, planner.budget)
         self._ahead.expect(np.inf if len(agents) > 3 else 0)
         self._rng = np.random.default_rng([seed, len(agents)])
-        self._sharings = iter(Shares(planner.whole_scene(), agents, self._rng))
+        ranked = Shares(planner.whole_scene(), agents, self._rng).ranked()
+        self._sharings = cycle(ranked)
+        # Rounds that agree say nothing of a sharing that none has tried.
+        self._untried = [s.task for s in ranked if s.load <= (1 + settings.RIVAL) * ranked[0].load]
         self._blocked: list[int] = []  # the agents that failed last, and now go first
         self._haste: bool | None = None  # that of the last round that met its margin
         # Without a cost, a round aims between the robustness reached and one that it missed.
@@ -147,30 +152,33 @@ class Turns:
         """The solved runs of as many rounds as it takes."""
         planner, runs = self._planner, list[Run]()
         before, first = planner.budget.work, len(planner.objectives)
-        for numbers in chain(waves(2, 2), waves(settings.MOST_ROUNDS - 2, 2)):
-            rounds, played = self._next(len(numbers)), []
+        for wave in starmap(range, pairwise(settings.WAVES_OF_ROUNDS)):
+            rounds, played, done = self._next(len(wave)), [], False
             with closing(self._ahead(rounds)) as results:
-                for run, failed in results:
+                for round_, (run, failed) in zip(rounds, results, strict=False):
                     played.append(Played(run, failed))
-                    if run:
-                        planner.finisher.offer(run)
-                        runs += [run] * run.solved
-                    solved = run and run.solved
-                    planner.objectives.append(
-                        rank(planner.problem, run)[-1] if run and solved else np.inf
-                    )
-                    with_next = (planner.budget.work - before) * (
-                        1 + 1 / (len(planner.objectives) - first)
-                    )
-                    if (
-                        planner.settled
-                        or planner.agreeing(settings.SAME) >= settings.AGREEING_STARTS
-                        or with_next > settings.TEAM_WORK * (1 if runs else 3)
-                    ):
-                        self._learn(rounds, played)
-                        return runs
+                    self._note(round_, run)
+                    runs += [run] if run and run.solved else []
+                    count, work = len(planner.objectives) - first, planner.budget.work - before
+                    work = foreseen(work, count, wave)
+                    if done := self._has_enough(work, bool(runs)):
+                        break
             self._learn(rounds, played)
+            if done:
+                break
         return runs
+
+    def _note(self, round_: Round, run: Run | None) -> None:
+        planner = self._planner
+        if run:
+            planner.finisher.offer(run)
+        planner.objectives.append(rank(planner.problem, run)[-1] if run and run.solved else np.inf)
+        self._untried = [task for task in self._untried if task is not round_.task]
+
+    def _has_enough(self, work: float, solved: bool) -> bool:
+        planner = self._planner
+        agreed = planner.agreeing(settings.SAME) >= settings.AGREEING_STARTS and not self._untried
+        return planner.settled or agreed or work > settings.TEAM_WORK * (1 if solved else 3)
 
     def _next(self, count: int) -> list[Round]:
         """In pairs that share out the goals alike, one calm and one hasty, until either will do."""
@@ -195,9 +203,9 @@ class Turns:
             order = dict.fromkeys(
                 [*self._blocked, *np.argsort(lengths)[:: 1 if haste else -1].tolist()]
             )
-            rounds.append(
-                Round(sharing.task, margin, [*order], haste, int(self._rng.integers(2**61)))
-            )
+            seed, best = int(self._rng.integers(2**61)), self._planner.finisher.best
+            needed = not (best and best.solved)
+            rounds.append(Round(sharing.task, margin, [*order], haste, seed, needed))
         return rounds
 
     def _learn(self, rounds: list[Round], played: list[Played]) -> None:
