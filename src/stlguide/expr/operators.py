@@ -47,7 +47,7 @@ def fold(op: str, args: tuple[Expr, ...]) -> Expr:
         return ranked(int(args[0].value), args[1:] or args, *picks)
     if op in ("min", "max") and len(args) != 2:
         return reduce(lambda a, b: fold(op, (a, b)), args)
-    if all(arg.op == "number" for arg in args):
+    if args[0].op == "number" and all(arg.op == "number" for arg in args):
         with np.errstate(all="ignore"):
             return number(NUMPY[op](*(arg.value for arg in args)))
     if op in READERS and all(arg.op in ("number", "table") for arg in args):

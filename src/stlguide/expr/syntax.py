@@ -178,13 +178,20 @@ def _comparison(left: Expr, op: str, right: Operand) -> Comparison:
 def nodes(roots: Iterable[Expr]) -> list[Expr]:
     """Every distinct node below `roots`, operands first. No recursion, so depth is no limit."""
     order: dict[Expr, None] = {}
-    stack = list(roots)[::-1]
+    above: list[Expr] = []
+    stack = [iter(roots)]  # what is left of the roots, and of the operands of each node `above`
     while stack:
-        node = stack[-1]
-        if waiting := [arg for arg in node.args if arg not in order]:
-            stack += waiting[::-1]
+        for node in stack[-1]:
+            if node not in order:
+                if node.args:
+                    above.append(node)
+                    stack.append(iter(node.args))
+                    break
+                order[node] = None
         else:
-            order[stack.pop()] = None
+            stack.pop()
+            if above:
+                order[above.pop()] = None
     return list(order)
 
 

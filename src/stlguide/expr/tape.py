@@ -15,12 +15,19 @@ from stlguide.expr.tree import Expr, nodes, rebuild
 Functions = Mapping[str, Callable[..., Any]]
 
 _FLOATS: Functions = {name: each.scalar for name, each in OPERATORS.items()}
+_AS_THEY_ARE = {"+", "-", "*", "/", "neg", "sqrt"}  # most nodes, which `fold` would only copy
 _CODES = {name: code for code, name in enumerate(OPERATORS)}
 
 
 def lower(roots: Sequence[Expr]) -> tuple[Expr, ...]:
     """The same values, rounding included, with constants folded and `norm` spelled out."""
-    return rebuild(roots, lambda node, args: fold(node.op, args) if args else node)
+
+    def build(node: Expr, args: tuple[Expr, ...]) -> Expr:
+        if not args or (node.op in _AS_THEY_ARE and args == node.args and args[0].op != "number"):
+            return node
+        return fold(node.op, args)
+
+    return rebuild(roots, build)
 
 
 class Tape:
@@ -49,13 +56,16 @@ class Tape:
         for node in order:
             if not node.args:
                 continue
-            free += {slot[a] for a in node.args if a.args and last_reader[a] is node}
+            operands = [*map(slot.__getitem__, node.args), -1, -1]
+            for arg in node.args:
+                if arg.args and last_reader[arg] is node:
+                    last_reader[arg] = None
+                    free.append(slot[arg])
             if not free:
                 free.append(len(inputs) + len(self._spare))
                 self._spare.append(None)
             slot[node] = free.pop()
-            first, second, third = (*(slot[arg] for arg in node.args), -1, -1)[:3]
-            self._steps.append((node.op, slot[node], first, second, third))
+            self._steps.append((node.op, slot[node], operands[0], operands[1], operands[2]))
         self._outputs = [slot[node] for node in outputs]
 
     @cached_property

@@ -33,7 +33,7 @@ def rebuild(
     """Copy the graphs bottom-up; `build(node, new_args)` makes each new node."""
     new: dict[Expr, Expr] = {}
     for node in nodes(roots):
-        new[node] = build(node, tuple(new[arg] for arg in node.args))
+        new[node] = build(node, tuple(map(new.__getitem__, node.args)))
     return tuple(new[root] for root in roots)
 
 
@@ -41,6 +41,8 @@ def substitute(roots: Sequence[Expr], values: Mapping[str, Operand]) -> tuple[Ex
     """Replace signals by expressions or numbers, all at once."""
 
     def build(node: Expr, args: tuple[Expr, ...]) -> Expr:
-        return Expr(node.op, args) if args else as_expr(values.get(node.name, node))
+        if not args:
+            return as_expr(values[node.name]) if node.name in values else node
+        return node if args == node.args else Expr(node.op, args)
 
     return rebuild(roots, build)

@@ -296,7 +296,8 @@ class Iterate:
     def write_multipliers(self, out: cython.double[:, :]) -> None:
         """Into (constraints, stages), for a typical size of each row."""
         for r in range(self.rows):
-            out[self.constraints[r], self.row_stages[r]] = self.dual[r] * self.size[r]
+            if isfinite(self.dual[r]):
+                out[self.constraints[r], self.row_stages[r]] = self.dual[r] * self.size[r]
 
     @cython.cfunc
     @cython.exceptval(check=True)

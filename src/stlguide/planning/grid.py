@@ -124,35 +124,18 @@ class Grid:
 
         # Of many constraints on a sample, keep the nearest and those that a plan runs into.
         plans: dict[int, Plan] = {}
-        left, kept = np.arange(len(guesses)), self._nearest(self._room(guesses, levels))
+        left, kept = np.arange(len(guesses)), np.full(levels.shape, -np.inf)
+        self.leveller.screen(guesses, levels, kept, settings.NEAREST, settings.NEAR)
         for _ in range(settings.SCREENINGS):
-            screened = np.where(kept, levels, -np.inf)
-            found = self._solve(guesses[left], levels, screened, effort, budget, cutoff[left])
+            found = self._solve(guesses[left], levels, kept, effort, budget, cutoff[left])
             plans.update(zip(left.tolist(), found, strict=True))
-            room = self._room(np.array([plan.trajectory for plan in found]), levels)
-            again = ((room < 0) & ~kept).any((0, 2)) & (
-                [plan.objective for plan in found] < cutoff[left]
-            )
+            reached = np.array([plan.trajectory for plan in found])
+            again = self.leveller.screen(reached, levels, kept, settings.NEAREST, settings.NEAR)
+            again &= [plan.objective for plan in found] < cutoff[left]
             if not again.any():
                 break
-            left, levels, kept = (
-                left[again],
-                levels[:, again],
-                (kept | self._nearest(room))[:, again],
-            )
+            left, levels, kept = left[again], levels[:, again], kept[:, again]
         return list(plans.values())
-
-    @np.errstate(invalid="ignore")
-    def _room(self, trajectories: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        return (self.leveller.margins_of(trajectories) - levels) / self.row_size
-
-    def _nearest(self, room: np.ndarray) -> np.ndarray:
-        return ~(
-            room
-            > np.maximum(
-                np.partition(room, settings.NEAREST, axis=0)[settings.NEAREST - 1], settings.NEAR
-            )
-        )
 
     def _solve(
         self,
@@ -166,23 +149,25 @@ class Grid:
         program, batch = self.program, len(guesses)
         budget.add(1e-4 * levels.size)
         inside = effort.inside * self.row_size * self.scheduler.has_inside[:, None, None]
-        aimed = levels + (self.scheduler.extra[:, None] + inside)
+        aimed = np.empty((len(program.table), batch, self.steps + 1))
+        own, aimed[len(levels) :] = aimed[: len(levels)], self.transcription.fixed_levels
+        np.add(levels, self.scheduler.extra[:, None] + inside, out=own)
         if self.problem.cost is None:  # those rows are measured from the robustness
-            aimed[: self.first_limit] -= levels[: self.first_limit].clip(min=-_HOPELESS)
-        aimed[~self.transcription.free_at_start, :, 0] = -np.inf
-        aimed = np.concatenate([aimed, self.transcription.fixed_levels.repeat(batch, 1)])
+            own[: self.first_limit] -= np.maximum(levels[: self.first_limit], -_HOPELESS)
+        own[~self.transcription.free_at_start, :, 0] = -np.inf
         route = self.scene.coordinates
         polished = self._polish(guesses, aimed, effort, self.cost_size, budget, route, cutoff)
 
         trajectories = polished.points[..., program.signals]
         violation, objective, robustness = self.assess(trajectories)
         with np.errstate(all="ignore"):
-            hamiltonian = np.nan_to_num(program.hamiltonian(polished.points, polished.costate))
+            hamiltonian = program.hamiltonian(polished.points, polished.costate)
+            hamiltonian[~np.isfinite(hamiltonian)] = 0
             for weight, when in arrivals(self.problem, self._signals(trajectories)):
                 hamiltonian += weight * self.times[1] * (self.times[:-1] < when[:, None])
-            violation = np.nan_to_num(violation + polished.defect_norm + 0 * objective, nan=np.inf)
+            violation = np.fmin(violation + polished.defect_norm + 0 * objective, np.inf)
         violation[violation < 10 * effort.feasibility] = 0
-        required, multipliers = schedule > -np.inf, np.nan_to_num(polished.multipliers)
+        required, multipliers = schedule > -np.inf, polished.multipliers
         return [
             Plan(
                 trajectories[b],
@@ -215,7 +200,9 @@ class Grid:
 
     def timing(self, plan: Plan, binding: np.ndarray) -> Timing:
         trajectory = np.ascontiguousarray(plan.trajectory)
-        return Timing(self.leveller, *self.scheduler.skeleton, trajectory, plan.hamiltonian, binding)
+        return Timing(
+            self.leveller, *self.scheduler.skeleton, trajectory, plan.hamiltonian, binding
+        )
 
     def expect_cost(self, cost: float) -> None:
         """Set the scale of the cost from a plan's."""

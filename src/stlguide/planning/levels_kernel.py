@@ -122,6 +122,39 @@ class Leveller:
                 view[row, s], steps[row, s] = level[self.marks[row, s]], self.bridges[row, s]
         return found, bridges.view(bool)[:, :-1]
 
+    def screen(
+        self,
+        trajectories: cython.const[cython.double][:, :, ::1],
+        levels: cython.const[cython.double][:, :, :],
+        kept: cython.double[:, :, :],
+        count: cython.int,
+        near: cython.double,
+    ) -> np.ndarray:
+        """Copy into `kept` the levels of the `count` nearest rows at each stage, and of all that
+        are `near`, in their sizes. Says which trajectories break a row that was not kept yet."""
+        broken = np.zeros(trajectories.shape[0], bool)
+        nearest: cython.double[:, ::1] = np.empty((self.stages, count))  # in order
+        room = self.margins
+        for b in range(trajectories.shape[0]):
+            self.measure(cython.address(trajectories[b, 0, 0]))
+            nearest[:, :] = INFINITY
+            for row in range(self.rows):
+                per_size = 1 / self.row_size[row]
+                for s in range(self.stages):
+                    room[row, s] = (room[row, s] - levels[row, b, s]) * per_size
+                    place: cython.int = count - 1
+                    if room[row, s] < nearest[s, place]:
+                        while place and nearest[s, place - 1] > room[row, s]:
+                            nearest[s, place], place = nearest[s, place - 1], place - 1
+                        nearest[s, place] = room[row, s]
+            for row in range(self.rows):
+                for s in range(self.stages):
+                    if not room[row, s] > max(nearest[s, count - 1], near):
+                        if room[row, s] < 0 and kept[row, b, s] == -INFINITY:
+                            broken[b] = True
+                        kept[row, b, s] = levels[row, b, s]
+        return broken
+
     def shortfalls(self, trajectories: cython.const[cython.double][:, :, ::1]) -> tuple:
         """The robustness (batch,), and by how many of its sizes each row falls short in all."""
         robustness = np.empty(trajectories.shape[0])

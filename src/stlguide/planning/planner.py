@@ -175,7 +175,10 @@ class Planner:
         common = tally.agreeing > 1
         # Among obstacles alone, the optima that starts miss are hardly better than those they find.
         if work > settings.DOUBTFUL_WORK and (not linear or visits_of(self.scene) > 1):
-            enough, common = enough + 1, common and settings.BY_CHANCE * tally.agreeing >= tally.starts
+            enough, common = (
+                enough + 1,
+                common and settings.BY_CHANCE * tally.agreeing >= tally.starts,
+            )
         return (
             plain
             or (tally.agreeing >= enough and (linear or work > settings.LEAST_WORK))

@@ -34,6 +34,7 @@ FARTHEST_WALL = 60.0  # beyond this, a scene counts as open
 SURVIVORS = 24
 SURVIVORS_AN_ORDER = 2  # detours on one order of visits must not crowd out the other orders
 BROOD, FIRST_BROOD = 96, 32  # children in a generation; one visit needs few at first
+BROOD_WORK, LEAST_BROOD = 50.0, 12  # fewer where each is dear, as among many obstacles
 MENDINGS = 3  # repairs that a short child gets at once
 MOST_GENERATIONS = 200
 MANY_VISITS = 6  # with more, the population and its patience grow in proportion
@@ -88,7 +89,7 @@ NEARLY_ALL = 0.98  # of the bound on robustness: often within reach, and then on
 
 # The descent over schedules
 PATIENCE, DESCENT_WORK = 40, 2500.0  # neighbours that may fail in a row, and the work allowed
-FINE_PATIENCE, FINE_WORK = 12, 400.0  # the same on the problem's own grid, where only timing moves
+FINE_PATIENCE, FINE_WORK = 12, 800.0  # the same on the problem's own grid, where only timing moves
 STAGES_A_ROUND = 1200  # enough to hide Python's overhead; more would try stale neighbours
 RIVAL = 0.3  # a route that is worse than the best by this share gets no more effort
 FAR_BEHIND = 3.0  # nor does one this far behind, whatever better timing promises
@@ -103,7 +104,7 @@ MOST_EVENTS = 24  # binding samples whose timing is searched together
 MOST_MODES = 4  # that are tried, of a system that starts on the edge between them
 AGREEING_STARTS, MOST_STARTS, MOST_FAILURES = 3, 24, 7
 # The work after which no new start is made: if two agree, if the best stands alone, if none solved.
-SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 6000.0, 17_000.0, 20_000.0
+SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 6000.0, 14_000.0, 20_000.0
 DOUBTFUL_WORK = 1200.0  # a search that took more has many optima, and one more start must agree
 BY_CHANCE = 3  # two starts that agree settle nothing, if there were over this many for each
 LARGE = 30_000  # steps times rows times visits, from which spare cores start at once

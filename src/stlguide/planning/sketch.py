@@ -110,6 +110,7 @@ class Sketcher:
             if generation == 1 and (graphs := self._roadmaps(math.ceil(persistence))):
                 population.reroute(graphs)
             brood = settings.FIRST_BROOD if visits <= 1 and not generation else settings.BROOD
+            brood = min(brood, max(round(settings.BROOD_WORK / work), settings.LEAST_BROOD))
             population.breed(brood, round(growth * settings.SURVIVORS))
             budget.add(work * population.assessed + 0.01 * brood)
             population.assessed = 0

@@ -120,7 +120,9 @@ class Timing:
         tests: cython.int = 0
         first, last = min(giver, taker) + 1, max(giver, taker) + 1
         later: cython.int = 1 if taker < giver else -1
-        while giver != taker and self.moved[giver + 1] > self.moved[giver] + (giver + 1 < self.count):
+        while giver != taker and self.moved[giver + 1] > self.moved[giver] + (
+            giver + 1 < self.count
+        ):
             if not self._change(giver, -1) + self._change(taker, 1) < 0:
                 break
             tests += 1
