@@ -108,7 +108,8 @@ class Neighbours:
         if convex:
             loss = gain / (settings.BEARABLE * abs(plan.objective) + 1e-300)
             chance *= np.where(worthwhile, gain / max(gain.max(), 1e-300), 1 / (1 + loss**2))
-        yield from (options[place].astype(float) for place in self._by_weight(chance))
+        chosen = self._by_weight(chance)[: settings.MOST_SHIFTS if convex else None]
+        yield from options[chosen].astype(float)
 
     def _hurries(self, plan: Plan, at_edges: np.ndarray) -> Iterator[Move]:
         """Where arriving is paid for, take each step about as fast as the inputs allow."""

@@ -35,6 +35,7 @@ SURVIVORS = 24
 SURVIVORS_AN_ORDER = 2  # detours on one order of visits must not crowd out the other orders
 BROOD, FIRST_BROOD = 96, 32  # children in a generation; one visit needs few at first
 BROOD_WORK, LEAST_BROOD = 50.0, 12  # fewer where each is dear, as among many obstacles
+INERTIA = 0.8  # the share of turns in a sketch's energy, where they count
 MENDINGS = 3  # repairs that a short child gets at once
 MOST_GENERATIONS = 200
 MANY_VISITS = 6  # with more, the population and its patience grow in proportion
@@ -97,6 +98,7 @@ SAME_OPTIMUM = 3e-4  # objectives within this share are taken for one local opti
 BEHIND_KNOWN = 0.3  # the share of the patience for a route that an earlier start has beaten
 SAME_ROUTE = 0.02  # two that are this close at every sample have run into each other
 BEARABLE = 0.05  # of the cost: a shift in time that is forecast to lose more is seldom tried
+MOST_SHIFTS = 12  # of a plan whose timing can be forecast: they only mend the grid's rounding
 POWERS = (6.0, 2.5, 1.0)  # with which a stretch's cost may fall as it lengthens, cautious first
 MOST_EVENTS = 24  # binding samples whose timing is searched together
 

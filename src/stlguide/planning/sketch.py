@@ -11,10 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stlguide.expr.operators import ZERO
+from stlguide.expr.tape import tape_of
 from stlguide.planning import settings
 from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
+from stlguide.planning.resolution import visits_of
 from stlguide.planning.roadmap import roadmaps
+from stlguide.planning.scene import Scene
 from stlguide.planning.sketch_kernel import Population
 from stlguide.planning.tours_kernel import Editor
 from stlguide.runtime.budget import Budget
@@ -47,6 +51,9 @@ class Sketcher:
         self._is_obstacle = [node.held and node in self._met for node in self._conditions]
         self.obstacles = sum(self._is_obstacle)
         self.headings = headings(scene)
+        system = scene.problem.system
+        pushed = (set(system.reads[axis]) & set(system.inputs) for axis in scene.coordinates)
+        self._coasts = visits_of(scene) > 2 and not (grid.reserves.rates or all(pushed))
         self._roadmaps = cache(partial(roadmaps, scene, self._margins))
 
     @cached_property
@@ -93,12 +100,18 @@ class Sketcher:
         return lambda seed, budget: Population(editor(seed), budget.check, *shared)
 
     def __call__(
-        self, rng: np.random.Generator, budget: Budget, persistence: float = 1.0
+        self,
+        rng: np.random.Generator,
+        budget: Budget,
+        persistence: float = 1.0,
+        turns: bool = False,
     ) -> Sketches:
+        """With `turns`, a system that coasts pays for changing its velocity too."""
         if not len(self._size):
             return Sketches(self._resting, self._resting[:0], 0)
         population, grid, stale = self._population(int(rng.integers(2**62)), budget), self._grid, 0
         work = 0.01 + 1e-5 * len(grid.row_size) * grid.steps  # of one sketch
+        population.inertia = settings.INERTIA * (turns and self._coasts)
         population.found(*self._stays(rng))
         for generation in range(math.ceil(settings.MOST_GENERATIONS * persistence)):
             best, visits = population.members[0], len(population.visits)
@@ -160,6 +173,16 @@ class Sketcher:
         return batch, np.transpose(stays).tolist()
 
 
+def _prices(scene: Scene) -> np.ndarray:
+    """What a usual push of each input costs; the same for all, if some cost nothing."""
+    problem, count = scene.problem, len(scene.problem.start)
+    pushes = np.diag(np.r_[scene.size, 0])[count:-1]
+    points = np.r_[scene.rest, 0] + np.multiply.outer([-1, 0, 1], pushes)
+    running = problem.cost.running if problem.cost else ZERO
+    prices = tape_of(problem.system.signals, (running,)).stacked(*points.T)[0] @ [1, -2, 1]
+    return prices / prices.min() if (prices > 0).all() else np.ones(len(prices))
+
+
 @np.errstate(all="ignore")
 def _effort_along(grid: Grid) -> np.ndarray:
     """The energy of a move along each coordinate, from rest to rest, over the least of its like.
@@ -172,7 +195,7 @@ def _effort_along(grid: Grid) -> np.ndarray:
         return np.ones(len(scene.coordinates))
     _, slopes = grid.dynamics.linearise(scene.rest[None], 0.0)
     slopes = np.nan_to_num(slopes).reshape(count, -1) * scene.size / scene.size[:count, None]
-    gramian, pushes = np.zeros((count, count)), slopes[:, count:]
+    gramian, pushes = np.zeros((count, count)), slopes[:, count:] / np.sqrt(_prices(scene))
     for _ in range(min(grid.steps, 2 * settings.STEPS_A_VISIT)):
         gramian, pushes = gramian + pushes @ pushes.T, slopes[:, :count] @ pushes
     if not np.isfinite(gramian).all() or np.linalg.cond(gramian) > 1e14:  # as for a car at rest

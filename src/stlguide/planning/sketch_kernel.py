@@ -68,6 +68,8 @@ class Population:
     rates: Machine
     first_limit: cython.int
     severity: cython.double
+    inertia = cython.declare(cython.double, visibility="public")  # the share of turns in the energy
+    straight: Numbers  # room for a path
     graphs: list
     room: cython.int  # for members
     bars: dict  # for each order that has its share of the members, the score to beat
@@ -95,6 +97,7 @@ class Population:
         self.reads, self.first_limit, self.columns = reads, first_limit, columns
         self.size, self.longest, self.lacks = size, longest, np.empty((2, leveller.stages))
         self.reserves, self.rates, self.check = reserves, rates, check
+        self.straight = numbers(leveller.stages * editor.axes)
         self.trajectory = np.tile(rest, (leveller.stages, 1))
         self.bars, self.bar, self.room = {}, INFINITY, settings.SURVIVORS
         self.severity, self.graphs, self.members = 1, [], []
@@ -271,6 +274,8 @@ class Population:
                 move = fabs(path[s * axes + i] - path[(s - 1) * axes + i])
                 energy += editor.effort[i] * move * move
                 sketch.penalty += 4 * max(move - self.longest[i], 0)
+        if self.inertia:
+            energy += self.inertia * (self._turning(tour) - energy)
         # The length of an even-paced path of the same energy.
         sketch.length = sqrt(editor.steps * energy) + 0.005 * len(tour)
         sketch.order = editor.order(tour)
@@ -285,6 +290,22 @@ class Population:
         self._demote_idle(sketch)
         outline(path, axes, stages, cython.address(self.lacks[0, 0]), path + stages * axes)
         return sketch
+
+    @cython.cfunc
+    def _turning(self, tour: list) -> cython.double:
+        """The energy of the changes of velocity from rest through the visits, each spread over
+        about half a leg. It is scaled to be like that of the moves."""
+        editor: Editor = self.editor
+        tour, path, axes = visits(tour), self.straight.at, editor.axes
+        editor.trace(tour, path)
+        reach: cython.int = max(editor.steps // (2 * len(tour) + 1), 1)
+        energy: cython.double = 0
+        for i in range(axes):
+            for s in range(-reach, editor.steps - reach + 1):
+                bend = path[(s + reach) * axes + i] - 2 * path[max(s, 0) * axes + i]
+                bend += path[max(s - reach, 0) * axes + i]
+                energy += editor.effort[i] * bend * bend
+        return 2 * energy / (reach * reach)
 
     @cython.cfunc
     def _demote_idle(self, sketch: Sketch) -> cython.void:
