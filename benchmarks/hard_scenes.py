@@ -112,6 +112,24 @@ def battery(rng, laps=5):
     )
 
 
+def errands(rng, sites=4):
+    """A survey of sites, each of which is reported soon after, with regular calls at a dock."""
+    angles = rng.uniform(0, 2 * np.pi) + 2 * np.pi * np.arange(sites) / sites
+    places = rng.uniform(4, 6, (sites, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    masts = np.array([[-1], [1]]) * rng.uniform(2, 4, (2, 2))
+    task = (
+        "all(F ball((x, y), s, 0.5) for s in sites) & G[0,60] F[0,30] norm(x, y) <= 1.2"
+        " & G[0,70] (any(ball((x, y), s, 1) for s in sites) -> F[0,20] mast)"
+    )
+    return (
+        _head(task, 90, 0.5)
+        + _ROVER
+        + 'start = { x = 0, y = 0 }\nrate = { x = "ux", y = "uy" }\n'
+        + f"[define]\nsites = {_listed(places)}\nmasts = {_listed(masts)}\n"
+        + 'mast = "any(ball((x, y), m, 0.6) for m in masts)"\n'
+    )
+
+
 def climbs(rng, goals=5):
     """Goals in the air, for a drone that pays for its acceleration, and far more for climbing."""
     task = "all(F ball((p[0], p[1], p[2]), g, 0.4) for g in goals) & F[19,20] norm(p) <= 0.5"
@@ -131,7 +149,7 @@ def climbs(rng, goals=5):
     )
 
 
-KINDS = {kind.__name__: kind for kind in (keys, gap, stations, battery, climbs)}
+KINDS = {kind.__name__: kind for kind in (keys, gap, stations, battery, errands, climbs)}
 
 
 def scene(kind, seed, *size):

@@ -200,9 +200,8 @@ class Grid:
 
     def timing(self, plan: Plan, binding: np.ndarray) -> Timing:
         trajectory = np.ascontiguousarray(plan.trajectory)
-        return Timing(
-            self.leveller, *self.scheduler.skeleton, trajectory, plan.hamiltonian, binding
-        )
+        reader, conditions, _ = self.scheduler.skeleton
+        return Timing(self.leveller, reader, conditions, trajectory, plan.hamiltonian, binding)
 
     def expect_cost(self, cost: float) -> None:
         """Set the scale of the cost from a plan's."""

@@ -29,7 +29,7 @@ def roadmaps(scene: Scene, conditions: Sequence[Expr], refinement: int) -> list[
     coordinates = {scene.problem.system.states[axis] for axis in scene.coordinates}
     margin = scene.problem.min_robustness  # which limits do not need
     kept = [
-        *_always_kept(scene.form.root, scene.problem.horizon),
+        *always_kept(scene.form.root, scene.problem.horizon),
         *(split_kinks(limit + margin) for limit in scene.problem.system.saturation.others),
     ]
     kept = list(dict.fromkeys(map(of_a_disc, kept))) if scene.floor else kept
@@ -51,11 +51,11 @@ def roadmaps(scene: Scene, conditions: Sequence[Expr], refinement: int) -> list[
     return graphs
 
 
-def _always_kept(node: Node, horizon: float, inside: bool = False) -> Iterator[Expr]:
+def always_kept(node: Node, horizon: float, inside: bool = False) -> Iterator[Expr]:
     throughout = node.kind == "always" and node.window.low == 0 and node.window.high >= horizon
     if node.kind == "and" or throughout:
         for child in node.children:
-            yield from _always_kept(child, horizon, inside or throughout)
+            yield from always_kept(child, horizon, inside or throughout)
     elif inside and node.margin is not None:
         yield node.margin
 

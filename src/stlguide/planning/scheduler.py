@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,14 @@ from stlguide.stl.tree import And, Formula
 
 # A number, one for each of the problem's samples, or a function giving those for each constraint.
 ExtraMargin = float | np.ndarray | Callable[[Sequence[Expr]], np.ndarray]
+
+
+class Skeleton(NamedTuple):
+    """The task with its conditions as predicates."""
+
+    reader: Reader
+    conditions: list[int]  # their places in the task itself
+    parts: list[int]  # the places here of its conjuncts, but for those that only keep a condition
 
 
 class _Rows:
@@ -151,8 +160,7 @@ class Scheduler:
         return Leveller(tape.machine(), self._compiled, self._times, len(given), *levels)
 
     @cached_property
-    def skeleton(self) -> tuple[Reader, list[int]]:
-        """The task with its conditions as predicates, and their places in the task itself."""
+    def skeleton(self) -> Skeleton:
         conditions = {node: i for i, node in enumerate(dict.fromkeys(self.form.root.conditions()))}
 
         def bare(node: Node) -> Node:
@@ -160,8 +168,9 @@ class Scheduler:
                 return Node("predicate", index=conditions[node], margin=node.margin)
             return replace(node, children=tuple(map(bare, node.children)))
 
-        reader, _ = reader_of(bare(self.form.root), self.timeline)
-        return reader, [self.places[node] for node in conditions]
+        reader, places = reader_of(root := bare(self.form.root), self.timeline)
+        parts = (n for n in root.conjuncts if not (n.kind == "always" and n.children[0].margin))
+        return Skeleton(reader, [self.places[n] for n in conditions], [places[n] for n in parts])
 
     def read(self, margins: np.ndarray) -> Reading:
         return Reading(self.form, margins[: len(self.pieces)], self.timeline)

@@ -45,6 +45,12 @@ NEGLIGIBLE = 2e-3  # a miss that a sketch is not blamed for
 GRAZING_PENALTY = 0.5  # one that the polish can be left to deal with
 DISTINCT = 0.07  # routes whose outlines are closer than this count as one
 
+# Errands
+MOST_PLACES, PLACES_A_CONDITION, PLACES_APART = 40, 9, 0.15  # enough for the corners of two boxes
+SURVEY_WORK = 250.0  # for the legs between them; where that is too little, there are fewer
+ERRAND_ANNEALINGS, FRESH_ANNEALINGS = 16, 3
+TRIALS_A_VISIT, MOST_TRIAL_STEPS = 1100, 1_200_000  # in each annealing
+
 # Reserves
 UNSTEERED = 0.01  # the most that the slopes could move one over the horizon
 STATION_PROBES = 1024

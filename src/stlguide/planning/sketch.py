@@ -13,11 +13,13 @@ import numpy as np
 
 from stlguide.expr.operators import ZERO
 from stlguide.expr.tape import tape_of
+from stlguide.expr.tree import Expr
 from stlguide.planning import settings
+from stlguide.planning.errands import Errands, has_errands, spread_places
 from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
 from stlguide.planning.resolution import visits_of
-from stlguide.planning.roadmap import roadmaps
+from stlguide.planning.roadmap import always_kept, roadmaps
 from stlguide.planning.scene import Scene
 from stlguide.planning.sketch_kernel import Population
 from stlguide.planning.tours_kernel import Editor
@@ -53,7 +55,9 @@ class Sketcher:
         self.headings = headings(scene)
         system = scene.problem.system
         pushed = (set(system.reads[axis]) & set(system.inputs) for axis in scene.coordinates)
-        self._coasts = visits_of(scene) > 2 and not (grid.reserves.rates or all(pushed))
+        self._visits, self._errands = visits_of(scene), dict[int, Errands]()
+        self._work = 0.01 + 1e-5 * len(grid.row_size) * grid.steps  # of one sketch
+        self._coasts = self._visits > 2 and not (grid.reserves.rates or all(pushed))
         self._roadmaps = cache(partial(roadmaps, scene, self._margins))
 
     @cached_property
@@ -62,17 +66,13 @@ class Sketcher:
         grid, scene, size = self._grid, self._grid.scene, self._size
         scheduler, reserves, columns = grid.scheduler, grid.reserves, scene.coordinates
 
-        def anchors(condition: int) -> tuple[np.ndarray, np.ndarray | None]:
-            found = reserves.stations if table[condition][-1] else scene.anchors(margins[condition])
-            return found.points / size, found.phases
-
         margins, chords = self._margins, dict[int, list[int]]()
         for row, piece in enumerate(scheduler.chord_pieces, len(scheduler.pieces)):
             chords.setdefault(piece, []).append(row)
         rows, table, kept = list[int](), [], np.array(list(reserves.rates), np.intc)
         for node, is_obstacle in zip(self._conditions, self._is_obstacle, strict=True):
             rows += [row for piece in node.pieces() for row in (piece, *chords.get(piece, ()))]
-            reserved = node.margin and scene.axes(node.margin)[kept].any()
+            reserved = node.margin and self._is_reserved(node.margin)
             table.append((scheduler.places[node], len(rows), is_obstacle, reserved))
         start = scene.rest[columns] / size
         bounds = np.array([scene.low[columns], scene.high[columns]]) / size
@@ -83,7 +83,7 @@ class Sketcher:
         for heading in self.headings:  # which way it faces at the start says nothing
             effort[np.isin(columns, heading.plane)] = 1
         effort[kept], moves[:, kept] = 0, 1e9
-        editor = partial(Editor, anchors, start, bounds, effort, grid.steps)
+        editor = partial(Editor, self._anchors, start, bounds, effort, grid.steps)
         shared = (
             grid.leveller,
             np.array(table, np.intc),
@@ -99,19 +99,47 @@ class Sketcher:
         )
         return lambda seed, budget: Population(editor(seed), budget.check, *shared)
 
+    def _anchors(self, condition: int) -> tuple[np.ndarray, np.ndarray | None]:
+        scene, reserves, margin = self._grid.scene, self._grid.reserves, self._margins[condition]
+        found = reserves.stations if self._is_reserved(margin) else scene.anchors(margin)
+        if found.phases is None and self._visits > 1:
+            return _unblocked(scene, found.points) / self._size, None
+        return found.points / self._size, found.phases
+
+    def _is_reserved(self, margin: Expr) -> bool:
+        return bool(self._grid.scene.axes(margin)[list(self._grid.reserves.rates)].any())
+
+    def _take_roads(
+        self, population: Population, budget: Budget, refinement: int, *, errands: bool
+    ) -> None:
+        grid, graphs = self._grid, self._roadmaps(refinement)
+        errands = errands and has_errands(grid) and not all(self._is_obstacle)
+        if errands and refinement not in self._errands:
+            goals = (i for i, is_obstacle in enumerate(self._is_obstacle) if not is_obstacle)
+            most = min(math.isqrt(int(settings.SURVEY_WORK / self._work)), settings.MOST_PLACES)
+            places = spread_places({i: self._anchors(i)[0] for i in goals}, max(most, 1))
+            population.follow(graphs)
+            self._errands[refinement] = Errands(
+                grid, places, population, self._trajectories, budget
+            )
+        population.follow(graphs)
+        if graphs:
+            population.reroute()
+        if errands:
+            self._errands[refinement](population, budget)
+
     def __call__(
-        self,
-        rng: np.random.Generator,
-        budget: Budget,
-        persistence: float = 1.0,
-        turns: bool = False,
+        self, rng: np.random.Generator, budget: Budget, persistence: float = 1.0, number: int = 0
     ) -> Sketches:
-        """With `turns`, a system that coasts pays for changing its velocity too."""
+        """Starts that agree should not share a bias, so they differ by their `number`.
+
+        In every other one, a system that coasts pays for its turns too. Errands are annealed only
+        once two starts have not sufficed.
+        """
         if not len(self._size):
             return Sketches(self._resting, self._resting[:0], 0)
-        population, grid, stale = self._population(int(rng.integers(2**62)), budget), self._grid, 0
-        work = 0.01 + 1e-5 * len(grid.row_size) * grid.steps  # of one sketch
-        population.inertia = settings.INERTIA * (turns and self._coasts)
+        population, stale = self._population(int(rng.integers(2**62)), budget), 0
+        population.inertia = settings.INERTIA * (number % 2 and self._coasts)
         population.found(*self._stays(rng))
         for generation in range(math.ceil(settings.MOST_GENERATIONS * persistence)):
             best, visits = population.members[0], len(population.visits)
@@ -120,12 +148,12 @@ class Sketcher:
             patience += 4 * (best.penalty > settings.GRAZING_PENALTY)
             if generation and stale >= persistence * patience:
                 break
-            if generation == 1 and (graphs := self._roadmaps(math.ceil(persistence))):
-                population.reroute(graphs)
+            if generation == 1:
+                self._take_roads(population, budget, math.ceil(persistence), errands=number >= 2)
             brood = settings.FIRST_BROOD if visits <= 1 and not generation else settings.BROOD
-            brood = min(brood, max(round(settings.BROOD_WORK / work), settings.LEAST_BROOD))
+            brood = min(brood, max(round(settings.BROOD_WORK / self._work), settings.LEAST_BROOD))
             population.breed(brood, round(growth * settings.SURVIVORS))
-            budget.add(work * population.assessed + 0.01 * brood)
+            budget.add(self._work * population.assessed + 0.01 * brood)
             population.assessed = 0
             stale = 0 if population.members[0].score < 0.99 * best.score else stale + 1
         paths = population.paths([sketch.tour for sketch in population.members])
@@ -171,6 +199,18 @@ class Sketcher:
         place, tour, edges = np.nonzero(due[..., 1:] != due[..., :-1])
         stays = tour[::2], np.array(wanted, int)[place[::2]], edges[::2], edges[1::2] - 1
         return batch, np.transpose(stays).tolist()
+
+
+def _unblocked(scene: Scene, places: np.ndarray) -> np.ndarray:
+    """Those that lie in no obstacle, if any do. What is unknown of a place counts in its favour."""
+    problem = scene.problem
+    points = np.full((len(places), len(problem.system.signals)), np.nan)
+    points[:, scene.coordinates] = places
+    kept = tuple(always_kept(scene.form.root, problem.horizon))
+    free = ~(tape_of(problem.system.signals, kept).stacked(*points.T) < problem.min_robustness).any(
+        0
+    )
+    return places[free] if free.any() else places
 
 
 def _prices(scene: Scene) -> np.ndarray:

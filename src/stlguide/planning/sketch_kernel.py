@@ -4,7 +4,7 @@ from operator import attrgetter
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, fabs, sqrt
+from cython.cimports.libc.math import INFINITY, NAN, fabs, sqrt
 from cython.cimports.libc.string import memchr, memset
 from cython.cimports.stlguide.expr.kernel import LANES, Machine
 from cython.cimports.stlguide.planning.levels_kernel import Leveller
@@ -53,7 +53,7 @@ class Population:
     Without a `longest` move, a tour would gain by leaping over walls.
     """
 
-    editor: Editor
+    editor = cython.declare(Editor, visibility="readonly")
     check: object  # is called now and then, and may end the work
     leveller: Leveller
     conditions: cython.int[:, ::1]
@@ -114,6 +114,17 @@ class Population:
             self._trace(tours[b], cython.address(view[b, 0, 0]))
         return found
 
+    def through(self, calls: list) -> list:
+        """The tour along the roadmaps through `calls`, each a time, a condition and a point."""
+        tour = []
+        for time, condition, given in calls:
+            point: Numbers = numbers(self.editor.axes + 1)
+            for i in range(self.editor.axes):
+                point.at[i] = given[i]
+            point.at[self.editor.axes] = NAN  # it has no phase
+            tour.append(stop_of(time, time, condition, point))
+        return self.editor.reroute(tour, self.graphs)
+
     def found(self, count: int, stays: list) -> None:
         """Begin with `count` tours. Each of `stays` is a tour, a condition and two samples."""
         editor, tours = self.editor, [[] for _ in range(count)]
@@ -123,20 +134,24 @@ class Population:
             tours[b] = editor.visit(tours[b], path, condition, first, last)
         tours[::4] = [editor.tighten(tour) for tour in tours[::4]]
         tours[::2] = [editor.retime(tour) for tour in tours[::2]]
-        self._admit(tours)
+        self.admit(tours)
 
-    def reroute(self, graphs: list) -> None:
-        """From now on these roadmaps are used. Try each member along them, also in a new order."""
-        graph: Graph
-        editor, self.graphs, tours, many = self.editor, graphs, [], len(self.visits) > 3
+    def follow(self, graphs: list) -> None:
+        """From now on these roadmaps are used."""
+        self.graphs = graphs
         for graph in graphs:
             graph.forget()
+
+    def reroute(self) -> None:
+        """Try each member along the roadmaps, also in a new order."""
+        graph: Graph
+        editor, graphs, tours, many = self.editor, self.graphs, [], len(self.visits) > 3
         for sketch in self.members:
             tours.append(sketch.tour)
             for graph in graphs:
                 if many or any(graph.doors):
                     tours.append(editor.unlock(sketch.tour, graph))
-        self._admit([editor.retime(editor.reroute(tour, graphs)) for tour in tours])
+        self.admit([editor.retime(editor.reroute(tour, graphs)) for tour in tours])
 
     def breed(self, count: int, room: int) -> None:
         self.room = max(self.room, room)
@@ -146,7 +161,7 @@ class Population:
                 self.check()
             place = cython.cast(cython.int, len(self.members) * self.editor.random() ** 2)
             tours.append(self._child(self.members[place], several))
-        self._admit(tours)
+        self.admit(tours)
 
     @cython.cfunc
     def _child(self, parent: Sketch, several: cython.bint) -> list:
@@ -358,8 +373,7 @@ class Population:
         for s in range(stages):
             sketch.penalty += 5 * lacks[s] + sqrt(lacks[s])
 
-    @cython.cfunc
-    def _admit(self, tours: list) -> list:
+    def admit(self, tours: list) -> None:
         """Keep the best that are distinct. Detours on one order must not crowd out other orders."""
         sketch: Sketch
         other: Sketch
@@ -387,7 +401,6 @@ class Population:
             for sketch in self.members:
                 if orders[sketch.order] >= settings.SURVIVORS_AN_ORDER:
                     self.bars[sketch.order] = sketch.score
-        return self.members
 
     @cython.cfunc
     def _ranked(self, sketches: list) -> list:

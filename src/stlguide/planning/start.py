@@ -89,8 +89,7 @@ class Explorer:
         sketched = self.aimed(grid, start)
         sketcher = self._sketcher(sketched)
         persistence = start.refinement + (start.target is not None and start.number > 0)
-        # Neither length nor turns foretell the cost, so starts that agree should not share a bias.
-        sketches = sketcher(rng, budget, persistence, turns=bool(start.number % 2))
+        sketches = sketcher(rng, budget, persistence, start.number)
         guesses = _guesses(grid, start, sketches, sketcher, rng)
         one_visit = sketches.visits <= 1
         rival = settings.HOPELESS_ROUTE if one_visit else settings.FAR_BEHIND

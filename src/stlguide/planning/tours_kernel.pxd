@@ -20,7 +20,8 @@ cdef class Stop:
 cdef class Editor:
     cdef int axes, steps
     cdef unsigned long long state
-    cdef double[::1] start, effort, here, there
+    cdef readonly double[::1] effort
+    cdef double[::1] start, here, there
     cdef double[:, ::1] bounds
     cdef object find_anchors
     cdef dict anchors
