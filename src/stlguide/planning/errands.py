@@ -17,13 +17,19 @@ from stlguide.planning.grid import Grid
 from stlguide.planning.resolution import visits_of
 from stlguide.planning.sketch_kernel import Population
 from stlguide.runtime.budget import Budget
+from stlguide.stl.normal import Node
 
 Place = tuple[int, np.ndarray]  # a sketch's condition, and a point at which it holds
 
 
-def has_errands(grid: Grid) -> bool:
-    recurs = any(n.kind == "always" and not n.children[0].margin for n in grid.form.root.conjuncts)
-    return recurs and not (grid.scene.moves or grid.scene.reads_inputs or grid.reserves.rates)
+def errands_of(grid: Grid) -> set[Node]:
+    """The conditions to visit, if some deadline recurs and a leg is the same at any time."""
+    scene, root = grid.scene, grid.form.root
+    recurs = any(n.kind == "always" and n.children[0].margin is None for n in root.requirements())
+    if not recurs or scene.moves or scene.reads_inputs or grid.reserves.rates:
+        return set()
+    awaited = (node.children[-1] for node in root.walk() if node.kind in ("eventually", "until"))
+    return {condition for node in awaited for condition in node.conditions()}
 
 
 def spread_places(anchors: Mapping[int, np.ndarray], most: int) -> list[Place]:

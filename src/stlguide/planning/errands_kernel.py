@@ -1,6 +1,7 @@
-"""Compressed annealing (Ohlmann and Thomas, 2007) of a tour of legs, under a task's windows.
+"""Simulated annealing of a tour of legs, under a task's windows.
 
-As the temperature falls, the price of lateness rises.
+The price of lateness rises while the tour is late and falls while it is not. That keeps the search
+at the edge of the deadlines, where the best tours are.
 """
 
 import cython
@@ -17,8 +18,8 @@ _CALL = cython.declare(cython.double, 0.02)
 _UNMET = cython.declare(cython.double, 6.0)
 # An `always` that fails is priced by how long it does, as a share of the horizon.
 _LATE = cython.declare(cython.double, 0.03)
-_FIRST_RATE = cython.declare(cython.double, 4.0)
-_LAST_RATE = cython.declare(cython.double, 20.0)
+_LEAST_RATE = cython.declare(cython.double, 2.0)
+_ADAPTATION = cython.declare(cython.double, 8.0)  # the most that the rate's logarithm can rise
 
 
 @cython.final
@@ -70,13 +71,15 @@ class Annealer:
         score: cython.double = INFINITY  # of the tour in hand, but for its lateness
         lateness: cython.double = 0
         least: cython.double = INFINITY
+        rate: cython.double = 2 * _LEAST_RATE
+        rise: cython.double = 1 + _ADAPTATION / (trials + 1)
         for trial in range(trials):
             memcpy(self.places, held, size)
             self.count = count
             if not self._vary():
                 continue
             share: cython.double = trial / (1.0 * trials)
-            rate = _FIRST_RATE + (_LAST_RATE - _FIRST_RATE) * share * share
+            rate = max(rate * (rise if lateness else 1 / rise), _LEAST_RATE)
             bar = score + rate * lateness
             bar -= (_HOT + (_COLD - _HOT) * share) * log(1 - self.editor.random())
             length: cython.double = self._length()

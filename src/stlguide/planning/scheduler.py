@@ -169,7 +169,9 @@ class Scheduler:
             return replace(node, children=tuple(map(bare, node.children)))
 
         reader, places = reader_of(root := bare(self.form.root), self.timeline)
-        parts = (n for n in root.conjuncts if not (n.kind == "always" and n.children[0].margin))
+        parts = (
+            n for n in root.requirements() if not (n.kind == "always" and n.children[0].margin)
+        )
         return Skeleton(reader, [self.places[n] for n in conditions], [places[n] for n in parts])
 
     def read(self, margins: np.ndarray) -> Reading:

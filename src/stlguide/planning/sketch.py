@@ -15,7 +15,7 @@ from stlguide.expr.operators import ZERO
 from stlguide.expr.tape import tape_of
 from stlguide.expr.tree import Expr
 from stlguide.planning import settings
-from stlguide.planning.errands import Errands, has_errands, spread_places
+from stlguide.planning.errands import Errands, errands_of, spread_places
 from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
 from stlguide.planning.resolution import visits_of
@@ -113,9 +113,9 @@ class Sketcher:
         self, population: Population, budget: Budget, refinement: int, *, errands: bool
     ) -> None:
         grid, graphs = self._grid, self._roadmaps(refinement)
-        errands = errands and has_errands(grid) and not all(self._is_obstacle)
-        if errands and refinement not in self._errands:
-            goals = (i for i, is_obstacle in enumerate(self._is_obstacle) if not is_obstacle)
+        awaited = errands_of(grid) if errands else set()
+        goals = [i for i, node in enumerate(self._conditions) if node in awaited]
+        if goals and refinement not in self._errands:
             most = min(math.isqrt(int(settings.SURVEY_WORK / self._work)), settings.MOST_PLACES)
             places = spread_places({i: self._anchors(i)[0] for i in goals}, max(most, 1))
             population.follow(graphs)
@@ -125,7 +125,7 @@ class Sketcher:
         population.follow(graphs)
         if graphs:
             population.reroute()
-        if errands:
+        if goals:
             self._errands[refinement](population, budget)
 
     def __call__(

@@ -51,6 +51,13 @@ class Node:
     def conjuncts(self) -> tuple[Node, ...]:
         return self.children if self.kind == "and" else (self,)
 
+    def requirements(self) -> Iterator[Node]:
+        """The conjuncts, however the `and`s are nested."""
+        if self.kind != "and":
+            yield self
+        for child in self.children if self.kind == "and" else ():
+            yield from child.requirements()
+
     @property
     def needed(self) -> int:
         """How many children of an `and` or an `or` must hold."""
