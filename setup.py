@@ -19,18 +19,23 @@ DIRECTIVES = {
     "auto_pickle": False,
     "legacy_implicit_noexcept": True,  # kernels run without the interpreter, and raise nothing
 }
+SHARED = "stlguide.runtime._arrays"  # Cython's support for arrays, else half of every kernel
 
-kernels = [
-    Extension(
-        ".".join(path.with_suffix("").parts[1:]),
-        [str(path)],
-        extra_compile_args=[] if sys.platform == "win32" else FLAGS,
-    )
+sources = {
+    ".".join(path.with_suffix("").parts[1:]): str(path)
     for path in sorted(Path("src").rglob("*kernel.py"))
+}
+extensions = [
+    Extension(name, [source], extra_compile_args=[] if sys.platform == "win32" else FLAGS)
+    for name, source in (sources | {SHARED: "build/_arrays.c"}).items()
 ]
 setup(
     ext_modules=cythonize(
-        kernels, build_dir="build", include_path=["src"], compiler_directives=DIRECTIVES
+        extensions,
+        build_dir="build",
+        include_path=["src"],
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SHARED,
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

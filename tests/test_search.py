@@ -13,6 +13,7 @@ from solving import field
 
 import stlguide
 from stlguide.cli import main
+from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
 from stlguide.planning.scene import Scene
 
@@ -152,6 +153,46 @@ def test_a_vehicle_faces_the_way_that_its_route_goes():
     turns = np.linspace(0, 3 * np.pi, 40)
     circle = np.c_[0 * turns, 1 - np.cos(turns), np.sin(turns), np.zeros((40, 2))]
     np.testing.assert_allclose(heading.faced(circle[None])[0, :-1, 0], turns[:-1], atol=1e-9)
+
+
+def test_a_heading_is_not_sized_like_a_position():
+    rates = "x = 'v * cos(h)', y = 'v * sin(h)', h = 'w'"
+    task = "F (x + cos(h) >= 12 & y + 3 * sin(h) >= 9)"
+    car = problem(task, "h = 0, y = 0, x = 0", "v w", rates, 8, 1, "v^2")
+    turn, *position, _, _ = Scene(car).size
+    assert turn <= np.pi / 2 and min(position) > 5
+
+
+def test_starts_that_end_alike_agree_though_a_coarse_grid_tells_them_apart():
+    pendulum = stlguide.load(EXAMPLES / "pendulum.toml")
+    assert all(stlguide.solve(pendulum, seed).details["starts"] <= 8 for seed in (0, 1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_screening_keeps_the_nearest_rows_and_finds_what_they_left_out(seed):
+    crossing, rng = field(40, seed).replace(dt=1), np.random.default_rng(seed)
+    grid = Grid(Scene(crossing), crossing.steps, crossing.dt)
+    one, other = rng.uniform(0, 10, (2, 4, crossing.steps + 1, 6))
+    levels = grid.leveller.levels(one)
+    kept = np.full(levels.shape, -np.inf)
+    grid.leveller.screen(one, levels, kept, 3, 0.1)
+    room = (grid.leveller.margins_of(one) - levels) / grid.row_size
+    near = room <= np.maximum(np.sort(room, 0)[2], 0.1)
+    assert (kept == np.where(near, levels, -np.inf)).all()
+    other[0] = one[0]
+    broken = (grid.leveller.margins_of(other) < levels) & ~near
+    assert grid.leveller.screen(other, levels, kept, 3, 0.1).tolist() == [False, True, True, True]
+    assert (kept[broken] == levels[broken]).all()
+
+
+@pytest.mark.parametrize("rate", ["u - 0.3 * x + 1", "u * sin(t) - x^3", "1e5 * (u - tanh(x))"])
+def test_a_whole_run_takes_the_same_steps_as_single_ones(rate):
+    flow = problem("true", "x = 0.5, y = 0", "u", f"x = '{rate}', y = 'x'", 3, 0.1, "u^2").dynamics
+    inputs = np.random.default_rng(0).uniform(-0.9, 0.9, (30, 1))
+    states = flow.run((0.5, 0), inputs)
+    after = flow.step(np.c_[states[:-1], inputs], 0.1 * np.arange(30))
+    assert states[0].tolist() == [0.5, 0]
+    np.testing.assert_allclose(states[1:], after, rtol=1e-13)
 
 
 def test_an_input_with_no_bound_is_sized_against_a_drift():

@@ -13,7 +13,7 @@ from stlguide.planning.grid import Grid
 from stlguide.planning.planner import Planner
 from stlguide.planning.scene import Scene
 from stlguide.planning.team.agents import agents_of, known_of, part_of
-from stlguide.planning.team.turns import Turns
+from stlguide.planning.team.turns import Team, Turns
 from stlguide.runtime.budget import Budget
 
 
@@ -95,3 +95,12 @@ def test_chords_keep_clear_of_a_neighbour_that_moves():
     between = apart[:-1] + np.linspace(0, 1, 101)[:, None, None] * np.diff(apart, axis=0)
     assert not plan.violation
     assert np.linalg.norm(between, axis=-1).min() == pytest.approx(0.5, abs=0.01)
+
+
+def test_every_promising_sharing_is_planned_before_rounds_count_as_agreeing(monkeypatch):
+    tasks, play = set(), Team.__call__
+    monkeypatch.setattr("stlguide.runtime.cores._POOL.take", lambda *_: [])
+    monkeypatch.setattr(Team, "__call__", lambda *given: tasks.add(given[1].task) or play(*given))
+    goals = (f"F ({at(0, 3, y)} | {at(1, 3, y)})" for y in (2, -2, 0))
+    assert stlguide.solve(pair(" & ".join(goals) + " & G apart")).solved
+    assert len(tasks) == 4

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stlguide.ocp.interior_kernel import Batch, Workspace
+from stlguide.ocp.batch_kernel import Batch
+from stlguide.ocp.interior_kernel import Workspace
 from stlguide.ocp.program import Program
 from stlguide.runtime.budget import Budget
 

@@ -45,31 +45,6 @@ _FLAT = cython.declare(cython.double[:, :], np.empty((0, 0)))
 class Workspace:
     """What the candidates of one `Program` share."""
 
-    system: Riccati
-    families = cython.declare(list, visibility="public")
-    costs = cython.declare(list, visibility="public")
-    stages: cython.int
-    width: cython.int
-    variables: cython.Py_ssize_t  # of all stages
-    links: cython.Py_ssize_t  # the equations between them
-    first_fixed: cython.int
-    jumps: cython.bint
-    linear: cython.bint
-    dt: cython.double
-    least_cost: cython.double
-    pairs: cython.int[:, ::1]
-    size: cython.double[::1]
-    metric: cython.double[::1]
-    reach: cython.double[::1]
-    effort: cython.double[::1]
-    row_size: cython.double[::1]
-    penalties: cython.double[::1]
-    bound_weights: cython.double[::1]
-    lacking: cython.double[::1]  # as for `note_bend`
-    ones: cython.double[::1]
-    zeros: cython.int[::1]
-    counting: cython.int[::1]
-
     def __init__(self, program: object):
         self.stages, self.width = len(program.times), len(program.variables)
         lead, signals = program.signals.start, program.signals
@@ -104,67 +79,11 @@ class Iterate:
     each `propose`, until it accepts.
     """
 
-    shared: Workspace
-    system: Riccati
-    place = cython.declare(cython.int, visibility="readonly")  # in the batch
-    points: cython.double[:, ::1]
-    costate: cython.double[:, ::1]
-    scale: cython.double
-    cost_blocks: list
-    blocks: list
-    # The linearisation.
-    cost = cython.declare(cython.double, visibility="readonly")
-    defect_norm = cython.declare(cython.double, visibility="readonly")
-    gradient: cython.p_double
-    defects: cython.p_double
-    cost_values: cython.p_double
-    cost_weights: cython.p_double
-    jacobians: cython.p_double
-    stride: cython.int  # from one Jacobian to the next, or 0
-    # The step, and the shares of it that the primal and the dual variables take.
-    origin: cython.p_double
-    step: cython.p_double
-    next_costate: cython.p_double
-    primal: cython.double
-    uncut: cython.double
-    dual_share: cython.double
-    change: cython.double
-    cuts: cython.int
-    # The rows. A multiplier lies between 0 and the penalty weight.
-    rows = cython.declare(cython.int, visibility="readonly")
-    constraints: cython.p_int
-    row_stages: cython.p_int
-    level: cython.p_double
-    size: cython.p_double
-    value: cython.p_double
-    slack: cython.p_double
-    excess: cython.p_double
-    dual: cython.p_double
-    penalty: cython.p_double
-    top: cython.p_double
-    stiffness: cython.p_double
-    force: cython.p_double
-    dual_step: cython.p_double
-    slack_step: cython.p_double
-    excess_step: cython.p_double
-    barrier: cython.double  # the gap that the next step aims at
-    convexity: cython.double  # the share of diagonal dominance that the last step needed
-    damping = cython.declare(cython.double, visibility="public")
-    tolerance: cython.double
-    # After each iteration: the duality gap, the penalties paid, and what is left of the equations.
-    gap: cython.double
-    paid: cython.double
-    error: cython.double
-    pressing: cython.bint  # whether some penalty weight has yet to rise
-
     def __dealloc__(self):
         PyMem_Free(self.gradient)
         PyMem_Free(self.level)
 
-    @cython.cfunc
-    def lift(
-        self, anchor: cython.p_double, pull: cython.p_double, enough: cython.double
-    ) -> cython.bint:
+    def lift(self, anchor, pull, enough):
         """A step towards the dynamics, staying near `anchor`, if the defects exceed `enough`."""
         self._linearise(1)
         if not self.defect_norm > enough:
@@ -181,9 +100,7 @@ class Iterate:
         self.convexity = 0
         return True
 
-    @cython.cfunc
-    @cython.exceptval(check=True)
-    def begin(self, levels: cython.double[:, :], effort: object) -> cython.void:
+    def begin(self, levels, effort):
         """Start on the central path, with a gap that matches how much the guess breaks."""
         self._select(levels)
         self._linearise(0.01)
@@ -224,8 +141,7 @@ class Iterate:
             self.penalty[r] = min(max(_KEPT_PENALTY / self.size[r], 4 * self.dual[r]), self.top[r])
             self.excess[r] = mu / (self.penalty[r] - self.dual[r])
 
-    @cython.cfunc
-    def propose(self, bends: cython.double[:, :]) -> cython.void:
+    def propose(self, bends):
         """Move along the Newton step. `bends` (pairs, steps) is the curvature of the dynamics."""
         block: Block
         mu: cython.double = self.barrier / max(1, 2 * self.rows)
@@ -264,8 +180,7 @@ class Iterate:
         self.uncut = min(_TO_BOUNDARY / primal, self._trusted())
         self._move(self.uncut)
 
-    @cython.cfunc
-    def settle(self) -> cython.bint:
+    def settle(self):
         """Accept the step, or cut it back if it breaks the dynamics too much."""
         allowed: cython.double = max(self.error if self.cuts else self.defect_norm, _ALLOWED_DEFECT)
         self._linearise(0.01 * min(self.barrier, 1))
@@ -299,9 +214,7 @@ class Iterate:
             if isfinite(self.dual[r]):
                 out[self.constraints[r], self.row_stages[r]] = self.dual[r] * self.size[r]
 
-    @cython.cfunc
-    @cython.exceptval(check=True)
-    def _select(self, levels: cython.double[:, :]) -> cython.void:
+    def _select(self, levels):
         """The rows `table[c] >= levels[c, k]`, wherever that level is finite."""
         family: Family
         most: cython.Py_ssize_t = 1
@@ -335,8 +248,7 @@ class Iterate:
                 )
         self.rows = r
 
-    @cython.cfunc
-    def take(self, after: cython.double[:, :], jacobian: cython.double[:, :, :]) -> cython.void:
+    def take(self, after, jacobian):
         """Where each stage leads, and the Jacobians; if they are all the same, just one."""
         lead: cython.int = self.system.constants
         n: cython.int = self.system.carried
@@ -352,8 +264,7 @@ class Iterate:
                 reached = self.points[k, i] if i < lead else after[k, i - lead]
                 self.defects[k * n + i] = self.points[k + 1, i] - reached
 
-    @cython.cfunc
-    def _linearise(self, rounding: cython.double) -> cython.void:
+    def _linearise(self, rounding):
         block: Block
         shared: Workspace = self.shared
         n: cython.int = self.system.carried
@@ -378,10 +289,7 @@ class Iterate:
         for r in range(self.rows):
             self.value[r] -= self.level[r]
 
-    @cython.cfunc
-    def _newton(
-        self, bends: cython.double[:, :], damping: cython.double, pull: cython.p_double
-    ) -> cython.void:
+    def _newton(self, bends, damping, pull):
         """Curvature is made convex only as far as it has to be."""
         system: Riccati = self.system
         memcpy(self.origin, cython.address(self.points[0, 0]), 8 * self.shared.variables)
@@ -400,14 +308,7 @@ class Iterate:
         memset(self.step, 0, 8 * self.shared.variables)
         memset(self.next_costate, 0, 8 * self.shared.links)
 
-    @cython.cfunc
-    def _assemble(
-        self,
-        bends: cython.double[:, :],
-        damping: cython.double,
-        pull: cython.p_double,
-        inflation: cython.double,
-    ) -> cython.void:
+    def _assemble(self, bends, damping, pull, inflation):
         block: Block
         shared: Workspace = self.shared
         system: Riccati = self.system
@@ -439,9 +340,7 @@ class Iterate:
                 own = self.convexity * max(lacking[k * shared.width + i], 0) if lacking else 0
                 system.hessian[k, i, i] = (system.hessian[k, i, i] + more + own) * (1 + inflation)
 
-    @cython.cfunc
-    @cython.nogil
-    def _follow_jumps(self) -> cython.bint:
+    def _follow_jumps(self):
         """Where the step took a stage across a jump of the dynamics, the next stage jumps too."""
         n: cython.int = self.system.carried
         for k in range(self.shared.stages - 1):
@@ -451,9 +350,7 @@ class Iterate:
                     return True
         return False
 
-    @cython.cfunc
-    @cython.nogil
-    def _trusted(self) -> cython.double:
+    def _trusted(self):
         """The share of the step over which the linearisation can be trusted."""
         most: cython.double = 1
         for i in range(self.shared.width):
@@ -461,17 +358,13 @@ class Iterate:
                 most = max(most, fabs(self.step[k * self.shared.width + i]) / self.shared.reach[i])
         return 1 / most
 
-    @cython.cfunc
-    @cython.nogil
-    def _move(self, share: cython.double) -> cython.void:
+    def _move(self, share):
         points = cython.address(self.points[0, 0])
         self.primal = share
         for i in range(self.shared.variables):
             points[i] = self.origin[i] + share * self.step[i]
 
-    @cython.cfunc
-    @cython.nogil
-    def _update(self) -> cython.void:
+    def _update(self):
         """Bring the other variables along, and choose the next barrier parameter and damping."""
         costate = cython.address(self.costate[0, 0])
         for i in range(self.shared.links):
@@ -505,126 +398,3 @@ class Iterate:
         moving = min(_GAP_A_CHANGE * self.change, self.barrier)
         least = 0.1 * self.tolerance * max(fabs(self.cost), self.shared.least_cost)
         self.barrier = max(share * self.gap, moving, least)
-
-
-@cython.final
-@cython.cclass
-class Batch:
-    """Candidates on `points` (batch, stages, width) and `costate` (batch, steps, carried).
-
-    Each method works on a list of its `iterates`, which share each evaluation of the dynamics.
-    """
-
-    shared: Workspace
-    points: cython.double[:, :, ::1]
-    costate: cython.double[:, :, ::1]
-    dynamics: object
-    times: object
-    bends: cython.double[:, :, :]
-    iterates = cython.declare(list, visibility="readonly")
-
-    def __init__(
-        self,
-        shared: Workspace,
-        dynamics: object,
-        times: np.ndarray,
-        points: np.ndarray,
-        costate: np.ndarray,
-        cost_size: cython.double,
-    ):
-        self.shared, self.dynamics, self.times = shared, dynamics, times[: shared.stages - 1]
-        self.points, self.costate = points, costate
-        self.iterates = [self._candidate(b, cost_size) for b in range(len(points))]
-
-    def lift(
-        self,
-        iterates: list,
-        anchors: cython.double[:, :, ::1],
-        pull: cython.double[::1],
-        enough: float,
-    ) -> list:
-        """Returns those that moved."""
-        one: Iterate
-        self._evaluate(iterates)
-        moved = []
-        for one in iterates:
-            if one.lift(cython.address(anchors[one.place, 0, 0]), cython.address(pull[0]), enough):
-                moved.append(one)
-        return moved
-
-    def begin(self, levels: cython.double[:, :, :], effort: object) -> None:
-        """`levels` are (constraints, batch, stages)."""
-        one: Iterate
-        self._evaluate(self.iterates)
-        for one in self.iterates:
-            one.begin(levels[:, one.place], effort)
-
-    def step(self, iterates: list, least_damping: cython.double, bend: cython.bint) -> None:
-        """One iteration. Unless `bend`, it keeps the last one's curvature of the dynamics."""
-        one: Iterate
-        curved: cython.bint = self.shared.pairs.shape[1] > 0
-        if curved and bend:
-            pulls = self._gathered(iterates, self.costate, self.shared.system.carried, -1)
-            self.bends = self.dynamics.curvature(self._signals(iterates), self.times, pulls)
-        for i in range(len(iterates)):
-            one = iterates[i]
-            one.damping = max(one.damping, least_damping)
-            one.propose(self.bends[:, i] if curved else _FLAT)
-        while iterates:
-            self._evaluate(iterates)
-            iterates = [one for one in iterates if not one.settle()]
-
-    @cython.cfunc
-    def _candidate(self, place: cython.int, cost_size: cython.double) -> Iterate:
-        shared: Workspace = self.shared
-        one: Iterate = Iterate.__new__(Iterate)
-        one.shared, one.system, one.place, one.scale = shared, shared.system, place, 1 / cost_size
-        one.points, one.costate, one.blocks = self.points[place], self.costate[place], []
-        variables, links, last = shared.variables, shared.links, shared.stages - 1
-        slopes: cython.Py_ssize_t = shared.system.entries
-        size = (
-            3 * variables + 2 * links + 2 * shared.stages + slopes * (1 if shared.linear else last)
-        )
-        one.gradient = cython.cast(cython.p_double, allocated(8 * size))
-        one.origin, one.step = one.gradient + variables, one.gradient + 2 * variables
-        one.defects, one.next_costate = one.step + variables, one.step + variables + links
-        one.cost_values = one.next_costate + links
-        one.cost_weights = one.cost_values + shared.stages
-        one.jacobians = one.cost_weights + shared.stages
-        for k in range(shared.stages):
-            one.cost_weights[k] = one.scale * (shared.dt if k < last else 1.0)
-        members, stages = cython.address(shared.zeros[0]), cython.address(shared.counting[0])
-        one.cost_blocks = [
-            block_of(shared.costs[0], members, stages, 0, last, shared.system, False),
-            block_of(shared.costs[1], members, stages + last, last, 1, shared.system, False),
-        ]
-        return one
-
-    @cython.cfunc
-    def _evaluate(self, iterates: list) -> object:
-        found, slopes = self.dynamics.linearise(self._signals(iterates), self.times)
-        after: cython.double[:, :, :] = found
-        own: cython.bint = slopes.ndim == 4
-        assert not (own and self.shared.linear)
-        jacobians: cython.double[:, :, :, :] = slopes if own else slopes[None, None]
-        for i in range(len(iterates)):
-            cython.cast(Iterate, iterates[i]).take(after[i], jacobians[i * own])
-
-    @cython.cfunc
-    def _signals(self, iterates: list) -> object:
-        return self._gathered(iterates, self.points, self.shared.system.signals, 1)
-
-    @cython.cfunc
-    def _gathered(
-        self, iterates: list, values: cython.double[:, :, ::1], end: cython.int, sign: cython.double
-    ) -> object:
-        """Their `values` at each step, from the first state up to `end`."""
-        lead: cython.int = self.shared.system.constants
-        found = np.empty((len(iterates), self.shared.stages - 1, end - lead))
-        out: cython.double[:, :, ::1] = found
-        for b in range(len(iterates)):
-            place: cython.int = cython.cast(Iterate, iterates[b]).place
-            for k in range(out.shape[1]):
-                for i in range(end - lead):
-                    out[b, k, i] = sign * values[place, k, lead + i]
-        return found

@@ -6,7 +6,6 @@ from cython.cimports.cpython.mem import PyMem_Free, PyMem_Malloc
 from cython.cimports.libc.math import fabs
 from cython.cimports.libc.string import memcpy
 from cython.cimports.stlguide.expr.kernel import LANES, Machine
-from cython.cimports.stlguide.ocp.riccati_kernel import Riccati
 
 
 @cython.final

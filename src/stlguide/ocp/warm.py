@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stlguide.expr.tree import names
+from stlguide.ocp.batch_kernel import Batch
 from stlguide.ocp.interior import OPTIMAL, Effort
-from stlguide.ocp.interior_kernel import Batch, Workspace
+from stlguide.ocp.interior_kernel import Workspace
 from stlguide.ocp.program import Program
 
 _WARM_GAP = 2.0  # times the tolerance: room for rows to change sides, which one iteration closes

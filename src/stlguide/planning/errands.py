@@ -36,7 +36,7 @@ def spread_places(anchors: Mapping[int, np.ndarray], most: int) -> list[Place]:
     """Of each condition's anchors in turn, the one that is farthest from those already taken."""
 
     def spread(condition: int) -> list[Place]:
-        points, found = np.nan_to_num(anchors[condition]), []
+        points, found = np.nan_to_num(anchors[condition]), list[Place]()
         apart = 1e9 + np.linalg.norm(points - points.mean(0), axis=1)
         while apart.max() > settings.PLACES_APART and len(found) < settings.PLACES_A_CONDITION:
             found.append((condition, anchors[condition][far := apart.argmax()]))
@@ -77,7 +77,8 @@ class Errands:
         """Offer the best tours to `population`. Some begin afresh, and the rest from the best."""
         grid, skeleton = self._grid, self._grid.scheduler.skeleton
         given = skeleton.reader, skeleton.parts, self._lengths, self._truth
-        annealer, found = Annealer(population.editor, *given), [(math.inf, [])]
+        annealer = Annealer(population.editor, *given)
+        found: list[tuple[float, list[tuple[int, int]]]] = [(math.inf, [])]
         trials = min(
             settings.TRIALS_A_VISIT * visits_of(grid.scene), settings.MOST_TRIAL_STEPS // grid.steps
         )

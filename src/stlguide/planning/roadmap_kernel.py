@@ -12,7 +12,7 @@ _MOST_PARTS = cython.declare(cython.int, 1 << 16)
 @cython.final
 @cython.cclass
 class Field:
-    """Each node's distance to `origin` while some doors are `shut`, and the next node on the way."""
+    """Each node's distance to `origin` while some doors are `shut`, and the next on its way."""
 
 
 @cython.final
