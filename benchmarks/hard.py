@@ -21,6 +21,8 @@ import numpy as np
 import psutil
 from solving import row, table
 
+import stlguide
+
 
 def solved(path, referee, *options):
     """The summary of one command, with its seconds and the peak memory of all its processes."""
@@ -42,6 +44,12 @@ def solved(path, referee, *options):
     return summary | {"command": seconds, "peak": peak / 2**20}
 
 
+def warm(path, seeds):
+    """The median seconds of a solve in a process that has solved it before."""
+    problem = stlguide.load(path)
+    return median([stlguide.solve(problem, seed).seconds for seed in range(seeds + 1)][1:])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -56,6 +64,7 @@ def main():
     table(
         "problem",
         "solved",
+        "within 2%",
         "our best",
         "median excess",
         "worst excess",
@@ -80,13 +89,14 @@ def main():
         row(
             path.stem,
             f"{np.isfinite(gaps).sum()}/{len(runs)}",
+            (gaps <= 2).sum(),
             f"{sign * values.min():.5g}",
             f"{median(gaps):+.1f}%",
             f"{max(gaps):+.1f}%",
             f"{median(commands):.1f}",
             f"{max(commands):.1f}",
             round(max(run["peak"] for run in runs)),
-            f"{median(run['seconds'] for run in runs) / published:.2f}" if published else "",
+            f"{warm(path, min(args.seeds, 5)) / published:.2f}" if published else "",
         )
     print(f"\n{sum(gap <= 2 for gap in every)} of {len(every)} runs are within 2%.")
 

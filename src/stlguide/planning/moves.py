@@ -96,8 +96,7 @@ class Neighbours:
         if convex:
             # A stretch's cost goes with a power of its length, so a hard squeeze loses more than
             # its slope says.
-            ends = np.concatenate([0 * options[:, :1], options, 0 * options[:, :1] + steps], 1)
-            ratios = (ends[:, 1:] - ends[:, :-1] + 0.5) / (lengths + 0.5)
+            ratios = (np.diff(options, prepend=0, append=steps) + 0.5) / (lengths + 0.5)
             gain -= ((ratios**-2 - 1) / 2 + ratios - 1) @ (abs(rates) * lengths)
         distance = abs(options - events).max(1)
         worthwhile = gain > least

@@ -173,12 +173,9 @@ class Planner:
         linear = self.scene.dynamics(self.problem.dt).linear
         enough = settings.AGREEING_STARTS + (self.problem.cost is None) - linear
         common = tally.agreeing > 1
-        # Among obstacles alone, the optima that starts miss are hardly better than those they find.
-        if work > settings.DOUBTFUL_WORK and (not linear or visits_of(self.scene) > 1):
-            enough, common = (
-                enough + 1,
-                common and settings.BY_CHANCE * tally.agreeing >= tally.starts,
-            )
+        if work > settings.DOUBTFUL_WORK:
+            enough += 1
+            common = common and settings.BY_CHANCE * tally.agreeing >= tally.starts
         return (
             plain
             or (tally.agreeing >= enough and (linear or work > settings.LEAST_WORK))

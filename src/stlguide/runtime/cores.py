@@ -4,6 +4,7 @@ The processes start once this one has done enough work to repay that, and are ke
 Nobody waits for one that has yet to start.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -185,6 +186,7 @@ class _Pool:
 
 def _serve(pipe: Any, module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(100_000)  # expressions are many small objects, and make few cycles
     import_module(module)
 
     function: Any = None
