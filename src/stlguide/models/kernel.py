@@ -8,6 +8,7 @@ back again when it can. Both methods describe the way between their ends by a qu
 
 import cython
 import numpy as np
+from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, NAN, fabs, isfinite, pow, sqrt
 from cython.cimports.stlguide.expr.kernel import GROUP, LANES, Machine
 from numpy.polynomial import Legendre
@@ -236,6 +237,7 @@ class Integrator:
         for k in range(rows.shape[0] - 1):
             self.points, self.times = rows[k : k + 1], rows[k : k + 1, self.n + self.m]
             self.values = rows[k + 1 : k + 2]
+            PyErr_CheckSignals()
             self._all()
 
     @cython.cfunc

@@ -162,9 +162,9 @@ class Planner:
         old, new = (rank(self.problem, each)[-1] for each in (run, self.finisher.best))
         return new < old - settings.SAME * abs(old)
 
-    def _is_done(self, tally: "_Tally", work: float, foreseen: float, agreed: bool) -> bool:
+    def _is_done(self, tally: "_Tally", work: float, with_next: float, agreed: bool) -> bool:
         if self.conclude().solved:
-            return self.settled or agreed or foreseen > settings.LONE_WORK
+            return self.settled or agreed or with_next > settings.LONE_WORK
         failed = work > settings.UNSOLVED_WORK or tally.starts >= settings.MOST_FAILURES
         return self.settled or failed
 

@@ -11,7 +11,7 @@ from math import gcd
 
 import numpy as np
 
-from stlguide.expr.tape import Tape
+from stlguide.expr.tape import Tape, tape_of
 from stlguide.expr.tree import Expr, apply, names, rebuild, signal, substitute
 from stlguide.ocp.constraints import following
 from stlguide.planning import settings
@@ -29,7 +29,7 @@ def roadmaps(scene: Scene, conditions: Sequence[Expr], refinement: int) -> list[
     coordinates = {scene.problem.system.states[axis] for axis in scene.coordinates}
     margin = scene.problem.min_robustness  # which limits do not need
     kept = [
-        *always_kept(scene.form.root, scene.problem.horizon),
+        *_always_kept(scene.form.root, scene.problem.horizon),
         *(split_kinks(limit + margin) for limit in scene.problem.system.saturation.others),
     ]
     kept = list(dict.fromkeys(map(of_a_disc, kept))) if scene.floor else kept
@@ -51,11 +51,23 @@ def roadmaps(scene: Scene, conditions: Sequence[Expr], refinement: int) -> list[
     return graphs
 
 
-def always_kept(node: Node, horizon: float, inside: bool = False) -> Iterator[Expr]:
+def unblocked(scene: Scene, places: np.ndarray) -> np.ndarray:
+    """Those that lie in no obstacle, if any do. What is unknown of a place counts in its favour."""
+    problem, signals = scene.problem, scene.problem.system.signals
+    points = np.full((len(places), len(signals)), np.nan)
+    points[:, scene.coordinates] = places
+    margins = tape_of(signals, (*_always_kept(scene.form.root, problem.horizon),)).stacked(
+        *points.T
+    )
+    free = ~(margins < problem.min_robustness).any(0)
+    return places[free] if free.any() else places
+
+
+def _always_kept(node: Node, horizon: float, inside: bool = False) -> Iterator[Expr]:
     throughout = node.kind == "always" and node.window.low == 0 and node.window.high >= horizon
     if node.kind == "and" or throughout:
         for child in node.children:
-            yield from always_kept(child, horizon, inside or throughout)
+            yield from _always_kept(child, horizon, inside or throughout)
     elif inside and node.margin is not None:
         yield node.margin
 

@@ -11,16 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stlguide.expr.operators import ZERO
-from stlguide.expr.tape import tape_of
 from stlguide.expr.tree import Expr
 from stlguide.planning import settings
+from stlguide.planning.efforts import effort_along
 from stlguide.planning.errands import Errands, errands_of, spread_places
 from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
 from stlguide.planning.resolution import visits_of
-from stlguide.planning.roadmap import always_kept, roadmaps
-from stlguide.planning.scene import Scene
+from stlguide.planning.roadmap import roadmaps, unblocked
 from stlguide.planning.sketch_kernel import Population
 from stlguide.planning.tours_kernel import Editor
 from stlguide.runtime.budget import Budget
@@ -79,7 +77,7 @@ class Sketcher:
         points = scene.sizes.points
         after = grid.dynamics.step(points[:, :-1], points[:, -1])
         moves = abs(after - points[:, : after.shape[-1]])[:, columns] / size
-        effort = _effort_along(grid)
+        effort = effort_along(grid)
         for heading in self.headings:  # which way it faces at the start says nothing
             effort[np.isin(columns, heading.plane)] = 1
         effort[kept], moves[:, kept] = 0, 1e9
@@ -103,7 +101,7 @@ class Sketcher:
         scene, reserves, margin = self._grid.scene, self._grid.reserves, self._margins[condition]
         found = reserves.stations if self._is_reserved(margin) else scene.anchors(margin)
         if found.phases is None and self._visits > 1:
-            return _unblocked(scene, found.points) / self._size, None
+            return unblocked(scene, found.points) / self._size, None
         return found.points / self._size, found.phases
 
     def _is_reserved(self, margin: Expr) -> bool:
@@ -199,48 +197,3 @@ class Sketcher:
         place, tour, edges = np.nonzero(due[..., 1:] != due[..., :-1])
         stays = tour[::2], np.array(wanted, int)[place[::2]], edges[::2], edges[1::2] - 1
         return batch, np.transpose(stays).tolist()
-
-
-def _unblocked(scene: Scene, places: np.ndarray) -> np.ndarray:
-    """Those that lie in no obstacle, if any do. What is unknown of a place counts in its favour."""
-    problem = scene.problem
-    points = np.full((len(places), len(problem.system.signals)), np.nan)
-    points[:, scene.coordinates] = places
-    kept = tuple(always_kept(scene.form.root, problem.horizon))
-    free = ~(tape_of(problem.system.signals, kept).stacked(*points.T) < problem.min_robustness).any(
-        0
-    )
-    return places[free] if free.any() else places
-
-
-def _prices(scene: Scene) -> np.ndarray:
-    """What a usual push of each input costs; the same for all, if some cost nothing."""
-    problem, count = scene.problem, len(scene.problem.start)
-    pushes = np.diag(np.r_[scene.size, 0])[count:-1]
-    points = np.r_[scene.rest, 0] + np.multiply.outer([-1, 0, 1], pushes)
-    running = problem.cost.running if problem.cost else ZERO
-    prices = tape_of(problem.system.signals, (running,)).stacked(*points.T)[0] @ [1, -2, 1]
-    return prices / prices.min() if (prices > 0).all() else np.ones(len(prices))
-
-
-@np.errstate(all="ignore")
-def _effort_along(grid: Grid) -> np.ndarray:
-    """The energy of a move along each coordinate, from rest to rest, over the least of its like.
-
-    It comes from the controllability Gramian at the start. Climbing costs a drone far more than
-    cruising, so its cheapest order of visits is not the shortest.
-    """
-    scene, count = grid.scene, len(grid.problem.start)
-    if len(scene.coordinates) < 2 or count > settings.LARGEST_GRAMIAN:
-        return np.ones(len(scene.coordinates))
-    _, slopes = grid.dynamics.linearise(scene.rest[None], 0.0)
-    slopes = np.nan_to_num(slopes).reshape(count, -1) * scene.size / scene.size[:count, None]
-    gramian, pushes = np.zeros((count, count)), slopes[:, count:] / np.sqrt(_prices(scene))
-    for _ in range(min(grid.steps, 2 * settings.STEPS_A_VISIT)):
-        gramian, pushes = gramian + pushes @ pushes.T, slopes[:, :count] @ pushes
-    if not np.isfinite(gramian).all() or np.linalg.cond(gramian) > 1e14:  # as for a car at rest
-        return np.ones(len(scene.coordinates))
-    energy = np.linalg.inv(gramian).diagonal()[scene.coordinates]
-    size = scene.size[scene.coordinates]  # equal for those that probably share a unit
-    least = np.where(size[:, None] == size, energy, np.inf).min(1)
-    return np.minimum(energy / least, settings.MOST_EFFORT)

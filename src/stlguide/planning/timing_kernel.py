@@ -10,6 +10,9 @@ from cython.cimports.stlguide.planning.levels_kernel import Leveller
 from cython.cimports.stlguide.stl.kernel import Reader
 
 _MOST_TESTS = cython.declare(cython.int, 1500)
+_FINEST = cython.declare(
+    cython.int, 400
+)  # on a longer grid, more steps move at once in fewer tests
 _MOST_PASSES = cython.declare(cython.int, 6)
 
 
@@ -30,6 +33,7 @@ class Timing:
     rates: cython.double[::1]  # what one more step in each stretch would cost
     count: cython.int  # of the stretches
     power: cython.double
+    lot: cython.int  # of steps that move at once
 
     def __init__(
         self,
@@ -43,7 +47,7 @@ class Timing:
         stages: cython.int = leveller.stages
         leveller.measure(cython.address(trajectory[0, 0]))
         leveller.schedule(False)
-        self.skeleton = skeleton
+        self.skeleton, self.lot = skeleton, max(stages // _FINEST, 1)
         self.truth, self.warped = np.empty((2, len(conditions), stages))
         self.knots, self.moved = np.zeros((2, stages + 1), np.intp)
         is_event = self.moved
@@ -88,7 +92,7 @@ class Timing:
     def balanced(self, powers: tuple) -> list:
         """For each power, the stages of the events that are forecast to cost least, and the gain.
 
-        Steps go one by one from the stretches that value them least to those that value them most.
+        Steps go from the stretches that value them least to those that value them most.
         """
         for i in range(self.count + 1):
             self.moved[i] = self.knots[i]
@@ -100,11 +104,11 @@ class Timing:
             changed: cython.bint = False
             for _ in range(_MOST_PASSES):
                 before = self._forecast()
-                takers = sorted([(self._change(i, 1), i) for i in range(self.count)])
-                givers = sorted([(self._change(i, -1), i) for i in range(self.count)])
+                takers = sorted([(self._change(i, self.lot), i) for i in range(self.count)])
+                givers = sorted([(self._change(i, -self.lot), i) for i in range(self.count)])
                 for gain, taker in takers:
                     for loss, giver in givers:
-                        if gain + loss >= 0 or tests >= _MOST_TESTS:
+                        if gain + loss >= 0 or tests * self.lot >= _MOST_TESTS:
                             break
                         tests += self._transfer(giver, taker)
                 if not self._forecast() < before:
@@ -119,11 +123,10 @@ class Timing:
         """As long as that pays and is allowed. Returns the number of tests."""
         tests: cython.int = 0
         first, last = min(giver, taker) + 1, max(giver, taker) + 1
-        later: cython.int = 1 if taker < giver else -1
-        while giver != taker and self.moved[giver + 1] > self.moved[giver] + (
-            giver + 1 < self.count
-        ):
-            if not self._change(giver, -1) + self._change(taker, 1) < 0:
+        later: cython.int = self.lot if taker < giver else -self.lot
+        least: cython.int = self.lot + (giver + 1 < self.count)  # two events stay apart
+        while giver != taker and self.moved[giver + 1] - self.moved[giver] >= least:
+            if not self._change(giver, -self.lot) + self._change(taker, self.lot) < 0:
                 break
             tests += 1
             for i in range(first, last):
