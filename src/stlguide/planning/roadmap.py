@@ -56,10 +56,8 @@ def unblocked(scene: Scene, places: np.ndarray) -> np.ndarray:
     problem, signals = scene.problem, scene.problem.system.signals
     points = np.full((len(places), len(signals)), np.nan)
     points[:, scene.coordinates] = places
-    margins = tape_of(signals, (*_always_kept(scene.form.root, problem.horizon),)).stacked(
-        *points.T
-    )
-    free = ~(margins < problem.min_robustness).any(0)
+    kept = tape_of(signals, (*_always_kept(scene.form.root, problem.horizon),))
+    free = ~(kept.stacked(*points.T) < problem.min_robustness).any(0)
     return places[free] if free.any() else places
 
 

@@ -104,7 +104,7 @@ SAME_OPTIMUM = 3e-4  # objectives within this share are taken for one local opti
 BEHIND_KNOWN = 0.3  # the share of the patience for a route that an earlier start has beaten
 SAME_ROUTE = 0.02  # two that are this close at every sample have run into each other
 BEARABLE = 0.05  # of the cost: a shift in time that is forecast to lose more is seldom tried
-MOST_SHIFTS = 12  # of a plan whose timing can be forecast: they only mend the grid's rounding
+MOST_SHIFTS = 20  # of a plan whose timing can be forecast: they only mend the grid's rounding
 POWERS = (6.0, 2.5, 1.0)  # with which a stretch's cost may fall as it lengthens, cautious first
 MOST_EVENTS = 24  # binding samples whose timing is searched together
 

@@ -10,9 +10,7 @@ from cython.cimports.stlguide.planning.levels_kernel import Leveller
 from cython.cimports.stlguide.stl.kernel import Reader
 
 _MOST_TESTS = cython.declare(cython.int, 1500)
-_FINEST = cython.declare(
-    cython.int, 400
-)  # on a longer grid, more steps move at once in fewer tests
+_FINEST = cython.declare(cython.int, 400)  # on longer grids, more steps move in fewer tests
 _MOST_PASSES = cython.declare(cython.int, 6)
 
 
