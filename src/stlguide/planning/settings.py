@@ -128,7 +128,7 @@ ANNEALINGS, MOVES_A_BRANCH, MOST_MOVES = 3, 30, 10_000  # in sharing out goals
 EXACT_STOPS = 4  # a tour through so few is found by trying every order
 MOST_SHARINGS = 4  # that are planned, since distances ignore obstacles and timing
 WAVES_OF_ROUNDS = (0, 2, 4, 8)  # each learns from those before it
-TEAM_WORK = 14_000.0  # three times that while nothing is solved
+TEAM_WORK = 12_000.0  # three times that while nothing is solved
 AGENT_MOVES = 0.25  # the share of a descent that one agent gets, since the team is polished after
 WORK_A_NEIGHBOUR = 1.0  # of setting up one agent's problem, for each signal of the others
 # Of the robustness still to be had, what the rounds of a wave aim for. The first tries for all.
