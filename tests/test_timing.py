@@ -76,3 +76,14 @@ def test_a_start_does_not_depend_on_the_errands_of_those_before_it():
     used(Start(2), Budget())
     one, other = (explorer(Start(3), Budget()).plans[0] for explorer in (fresh, used))
     assert not one.violation and (one.trajectory == other.trajectory).all()
+
+
+@pytest.mark.parametrize("kind", ["step function", "delay"])
+def test_later_starts_serve_systems_with_states_that_no_equation_gives(kind):
+    task = "G[0,6] (F[0,6] x >= 1 & F[0,6] x <= -1) & G x - prev(x) <= 0.5"
+    problem = shuttle(task) if kind == "delay" else shuttle(task.split(" & G")[0])
+    if kind == "step function":
+        system = stlguide.simulated_system(lambda x, u: x + 0.25 * u, ["x"], ["ux"], 0.25)
+        problem = problem.replace(system=system)
+    plan = Explorer(problem.augmented, 0, 0.0, Stages())(Start(3), Budget()).plans[0]
+    assert not plan.violation and plan.robustness >= 0

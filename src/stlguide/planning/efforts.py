@@ -32,6 +32,13 @@ def effort_along(grid: Grid) -> np.ndarray:
     return np.minimum(energy / least, settings.MOST_EFFORT)
 
 
+def coasts(scene: Scene) -> bool:
+    """Whether the equation of some coordinate reads no input. A simulator has none to tell by."""
+    system = scene.problem.system
+    reads = (read for axis, read in enumerate(system.reads) if axis in scene.coordinates)
+    return any(set(read).isdisjoint(system.inputs) for read in reads)
+
+
 def _prices(scene: Scene) -> np.ndarray:
     """What a usual push of each input costs; the same for all, unless each cost is convex."""
     problem, count = scene.problem, len(scene.problem.start)

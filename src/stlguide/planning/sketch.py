@@ -13,7 +13,7 @@ import numpy as np
 
 from stlguide.expr.tree import Expr
 from stlguide.planning import settings
-from stlguide.planning.efforts import effort_along
+from stlguide.planning.efforts import coasts, effort_along
 from stlguide.planning.errands import Errands, errands_of, spread_places
 from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
@@ -51,11 +51,9 @@ class Sketcher:
         self._is_obstacle = [node.held and node in self._met for node in self._conditions]
         self.obstacles = sum(self._is_obstacle)
         self.headings = headings(scene)
-        system = scene.problem.system
-        pushed = (set(system.reads[axis]) & set(system.inputs) for axis in scene.coordinates)
         self._visits, self._errands = visits_of(scene), dict[int, Errands]()
         self._work = 0.01 + 1e-5 * len(grid.row_size) * grid.steps  # of one sketch
-        self._coasts = self._visits > 2 and not (grid.reserves.rates or all(pushed))
+        self._coasts = self._visits > 2 and not grid.reserves.rates and coasts(scene)
         self._roadmaps = cache(partial(roadmaps, scene, self._margins))
 
     @cached_property
