@@ -58,7 +58,7 @@ class Errands:
         budget: Budget,
     ) -> None:
         self._grid, self._places = grid, places
-        conditions = list(dict.fromkeys(grid.form.root.conditions()))
+        conditions = grid.scheduler.skeleton.conditions
         # From each place and then from the start, to each place.
         self._lengths = np.empty((len(places) + 1, len(places)))
         self._truth = np.empty((*self._lengths.shape, grid.steps, len(conditions)), np.uint8)

@@ -201,7 +201,8 @@ class Grid:
     def timing(self, plan: Plan, binding: np.ndarray) -> Timing:
         trajectory = np.ascontiguousarray(plan.trajectory)
         reader, conditions, _ = self.scheduler.skeleton
-        return Timing(self.leveller, reader, conditions, trajectory, plan.hamiltonian, binding)
+        places = list(conditions.values())
+        return Timing(self.leveller, reader, places, trajectory, plan.hamiltonian, binding)
 
     def expect_cost(self, cost: float) -> None:
         """Set the scale of the cost from a plan's."""

@@ -160,7 +160,7 @@ class Planner:
         if not (run and run.solved and self.finisher.best):
             return True
         old, new = (rank(self.problem, each)[-1] for each in (run, self.finisher.best))
-        return new < old - settings.SAME * abs(old)
+        return _is_lower(new, old)
 
     def _is_done(self, tally: "_Tally", work: float, with_next: float, agreed: bool) -> bool:
         if self.conclude().solved:
@@ -241,8 +241,7 @@ class Planner:
         best = self.finisher.best
         if plan.violation or not (best and best.solved):
             return not plan.violation
-        objective = rank(self.problem, best)[-1]
-        return plan.objective < objective - by * abs(objective)
+        return _is_lower(plan.objective, rank(self.problem, best)[-1], by)
 
     @np.errstate(all="ignore")
     def conclude(self) -> Run:
@@ -303,4 +302,9 @@ class _Tally:
 def _beats(one: Plan, other: Plan) -> bool:
     if one.violation or other.violation:
         return one.violation < (1 - settings.SAME) * other.violation
-    return one.objective < other.objective - settings.SAME * abs(other.objective)
+    return _is_lower(one.objective, other.objective)
+
+
+def _is_lower(one: float, other: float, by: float = settings.SAME) -> bool:
+    """By more than that share."""
+    return one < other - by * abs(other)

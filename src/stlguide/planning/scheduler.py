@@ -29,7 +29,7 @@ class Skeleton(NamedTuple):
     """The task with its conditions as predicates."""
 
     reader: Reader
-    conditions: list[int]  # their places in the task itself
+    conditions: dict[Node, int]  # in the predicates' order, with their places in the task itself
     parts: list[int]  # the places here of its conjuncts, but for those that only keep a condition
 
 
@@ -172,7 +172,7 @@ class Scheduler:
         parts = (
             n for n in root.requirements() if not (n.kind == "always" and n.children[0].margin)
         )
-        return Skeleton(reader, [self.places[n] for n in conditions], [places[n] for n in parts])
+        return Skeleton(reader, {n: self.places[n] for n in conditions}, [places[n] for n in parts])
 
     def read(self, margins: np.ndarray) -> Reading:
         return Reading(self.form, margins[: len(self.pieces)], self.timeline)

@@ -26,7 +26,7 @@ class Sharing:
 
     @property
     def load(self) -> float:
-        return sum(length**2 for length in self.lengths)
+        return _load(self.lengths)
 
 
 class Shares:
@@ -72,7 +72,7 @@ class Shares:
             if (key := tuple(choice)) not in loads:
                 if len(self._branches(key)) < len(key):
                     return math.inf  # a branch counts once
-                loads[key] = sum(length**2 for length in self._lengths(key))
+                loads[key] = _load(self._lengths(key))
             return loads[key]
 
         options, rand = self._options, self._random
@@ -128,6 +128,10 @@ class Shares:
             return []
         due |= isinstance(formula, tree.Eventually)
         return [stop for child in formula.children for stop in self._stops(child, due, shared)]
+
+
+def _load(lengths: list[float]) -> float:
+    return sum(length**2 for length in lengths)
 
 
 def _chosen(formula: Formula, branches: dict[int, Formula]) -> Formula:
