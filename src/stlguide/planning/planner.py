@@ -40,6 +40,7 @@ class Planner:
         self.finisher = Finisher(problem, self._rng, self.budget, self._report_run)
         # Of each independent start, the cost or minus the robustness; infinite if it found no plan.
         self.objectives: list[float] = []
+        self._finished: dict[int, list[tuple[float, float]]] = {}  # plans' keys, by their steps
         self._skipped: Places | None = None
         self._unfinished: tuple[Grid, Plan] | None = None
 
@@ -124,7 +125,7 @@ class Planner:
     def _skip(self, places: Places) -> None:
         """From now on, plan to reach all places of arrival but these."""
         if places != self._skipped:
-            self._skipped = places
+            self._skipped, self._finished = places, {}
             given = self._seed, self._extra_margin, self._stages, self._note
             self.finisher.explorer = Explorer(to_plan(self.problem, places), *given)
             self._ahead = Ahead(self.finisher.explorer, self.budget)
@@ -141,8 +142,7 @@ class Planner:
                     plan = found.plans[0]
                     self.objectives.append(np.inf if plan.violation else float(plan.objective))
                     known = self.finisher.best
-                    if tally.is_record(start, plan):
-                        self._finish(grid, found.plans)
+                    self._finish(grid, found.plans, first=tally.is_record(start, plan))
                     tally.add(start, plan, self._has_improved_on(known))
                     self._unfinished = None
                     if not self.conclude().solved:
@@ -228,13 +228,27 @@ class Planner:
             target = best.robustness + room / 3 ** (number % 3)
         return target if self.scene.problem.min_robustness < target < np.inf else None
 
-    def _finish(self, grid: Grid, plans: list[Plan]) -> None:
+    def _finish(self, grid: Grid, plans: list[Plan], *, first: bool = True) -> None:
+        """The `first` plan if asked, and those that might win."""
         thorough, coarse = self._stages.moves == 1, grid.steps != self.problem.steps
         for plan in plans[: settings.FINISHED]:
-            if plan is plans[0] or self._might_win(plan, settings.SAME):
+            promising = first and (plan is plans[0] or self._might_win(plan, settings.SAME))
+            if promising or (thorough and self._is_underrated(grid, plan)):
+                self._finished.setdefault(grid.steps, []).append(plan.key)
                 run = self.finisher(grid, plan.trajectory, shifts=thorough and coarse)
                 if thorough and not (run.solved or coarse or plan.violation):  # it was too tight
                     self.finisher(grid, plan.trajectory, shifts=True)
+
+    def _is_underrated(self, grid: Grid, plan: Plan) -> bool:
+        """Where the problem's own grid did much better than a coarse one, a near rival may gain more."""
+        best = self.finisher.best
+        known = [value for violation, value in self._finished.get(grid.steps, ()) if not violation]
+        if plan.violation or not (known and best and best.solved):
+            return False
+        reached = rank(self.problem, best)[-1]
+        tried = any(abs(plan.objective - value) <= settings.SAME * abs(value) for value in known)
+        hope = plan.objective - settings.FLATTERY * (min(known) - reached)
+        return _is_lower(reached, min(known), settings.NEAR_BEST) and hope < reached and not tried
 
     def _might_win(self, plan: Plan, by: float) -> bool:
         """Whether a plan on a coarse grid promises to beat the best run by that share."""

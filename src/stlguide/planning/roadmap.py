@@ -24,7 +24,9 @@ from stlguide.stl.predicates import pieces, split_kinks
 _MOST_DOORS = 63  # each is a bit of a word
 
 
-def roadmaps(scene: Scene, conditions: Sequence[Expr], refinement: int) -> list[Graph]:
+def roadmaps(
+    scene: Scene, conditions: Sequence[Expr], effort: np.ndarray, refinement: int
+) -> list[Graph]:
     """One for each body, that is, each set of coordinates that some fixed obstacle reads."""
     coordinates = {scene.problem.system.states[axis] for axis in scene.coordinates}
     margin = scene.problem.min_robustness  # which limits do not need
@@ -46,7 +48,7 @@ def roadmaps(scene: Scene, conditions: Sequence[Expr], refinement: int) -> list[
         keys = [
             sum(2 << i for i, door in enumerate(own) if key in doors[door]) for key in conditions
         ]
-        space = _Space(scene, [part for part in kept if reads[part] <= body], own, keys)
+        space = _Space(scene, [part for part in kept if reads[part] <= body], own, keys, effort)
         graphs.append(space.connected(scene.rng(4, refinement), refinement))
     return graphs
 
@@ -94,7 +96,9 @@ def _along_line(free: tuple[Expr, ...], here: tuple[str, ...]) -> Tape:
 class _Space:
     """Where one body may be. Points are in typical sizes."""
 
-    def __init__(self, scene: Scene, kept: list[Expr], doors: list[Expr], keys: list[int]) -> None:
+    def __init__(
+        self, scene: Scene, kept: list[Expr], doors: list[Expr], keys: list[int], effort: np.ndarray
+    ) -> None:
         free = apply("min", *kept)
         self._scene, self._barriers, self._axes = scene, [*kept, *doors], scene.axes(free)
         self._columns = np.array(scene.coordinates)[self._axes]
@@ -103,7 +107,7 @@ class _Space:
         self._tape = _along_line((free, *doors), self._names)
         self._level = 0.95 * scene.problem.min_robustness  # anchors have only just the margin
         places = np.flatnonzero(self._axes)
-        self._graph = Graph(self._tape.machine(), self._size, self._level, places, keys)
+        self._graph = Graph(self._tape.machine(), self._size, self._level, places, keys, effort)
 
     def connected(self, rng: np.random.Generator, refinement: int) -> Graph:
         """A lattice, as fine as the obstacles are intricate, and the corners of those."""
@@ -187,7 +191,10 @@ class _Space:
         return moved, free
 
     def _corners(self, points: np.ndarray) -> np.ndarray:
-        """Free points where two faces of an obstacle meet. Shortest ways turn there."""
+        """Free points where two faces of an obstacle meet. Shortest ways turn there.
+
+        In space that is along an edge, so each is met from several places among the landmarks.
+        """
         faces = [
             [face for face in part.args if face.op not in ("min", "max")][:12]
             for part in self._barriers
@@ -198,8 +205,13 @@ class _Space:
         pairs = np.array([(place[a], place[b]) for own in faces for a, b in combinations(own, 2)]).T
         if not pairs.size:
             return np.empty((0, len(self._size)))
-        sample = np.arange(pairs.shape[1]) % 8
-        values, slopes = scene.slopes(flat, points[:8])
+        points, each = points[: (count := settings.CORNERS_AN_EDGE)].copy(), pairs.shape[1]
+        sample = np.arange(each) % count
+        if len(self._size) > 2:
+            ends = scene.landmarks.min(0), scene.landmarks.max(0)
+            points[:, scene.coordinates] = np.linspace(*ends, count)
+            pairs, sample = np.tile(pairs, count), (sample + np.c_[:count]).ravel() % count
+        values, slopes = scene.slopes(flat, points)
         normals = np.nan_to_num(slopes[self._axes][:, pairs, sample].T * self._size)
         lacking = (scene.problem.min_robustness - values[pairs, sample]).T
         lacking += 1e-3 * np.linalg.norm(normals, axis=-1)

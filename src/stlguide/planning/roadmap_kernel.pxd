@@ -19,7 +19,7 @@ cdef class Graph:
     cdef Machine machine
     cdef int axes, joined
     cdef double level, step
-    cdef double[::1] size, lengths
+    cdef double[::1] size, effort, lengths
     cdef double[:, ::1] nodes
     cdef int[::1] begin, targets
     cdef unsigned long long[::1] barriers
@@ -28,6 +28,7 @@ cdef class Graph:
     cdef list fields
     cdef dict ways
     cdef void _block(self, const double* starts, const double* ends, Py_ssize_t count, int most, Barriers* out)
+    cdef double _length(self, const double* start, const double* end)
     cdef bint _clear(self, const double* start, const double* end, Barriers shut)
     cdef int _nearest(self, const double* point, int* found)
     cdef int _sight(self, const double* point, Barriers shut, int* found)

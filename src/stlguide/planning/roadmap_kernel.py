@@ -22,12 +22,20 @@ class Graph:
 
     From two points, `machine` gives the margin of the line between them to the obstacles, and then
     to each door. Lines are tried in parts no longer than `step`. `doors` has, for each condition of
-    a sketch, the doors that a visit to it opens.
+    a sketch, the doors that a visit to it opens. `effort` weighs the square of a move along each of
+    its coordinates.
     """
 
     def __init__(
-        self, machine: Machine, size: np.ndarray, level: float, columns: np.ndarray, doors: list
+        self,
+        machine: Machine,
+        size: np.ndarray,
+        level: float,
+        columns: np.ndarray,
+        doors: list,
+        effort: np.ndarray,
     ):
+        self.effort = effort[columns]
         self.machine, self.size, self.level, self.axes = machine, size, level, len(size)
         self.columns, self.doors, self.fields, self.ways = columns.astype(np.intc), doors, [], {}
 
@@ -66,7 +74,7 @@ class Graph:
         order = np.argsort(first, kind="stable")
         self.begin = first[order].searchsorted(np.arange(len(nodes) + 1)).astype(np.intc)
         self.targets, self.barriers = second[order], np.tile(barriers[free], 2)[order]
-        self.lengths = np.linalg.norm(nodes[first] - nodes[second], axis=1)[order]
+        self.lengths = np.sqrt((nodes[first] - nodes[second]) ** 2 @ self.effort)[order]
 
     def _block(self, starts, ends, count, most, out):
         """Parts of many lines fill the lanes together."""
@@ -94,6 +102,12 @@ class Graph:
                     lanes = 0
                     if out[line] & 1:
                         break
+
+    def _length(self, start, end):
+        square: cython.double = 0
+        for i in range(self.axes):
+            square += self.effort[i] * (end[i] - start[i]) ** 2
+        return sqrt(square)
 
     def _clear(self, start, end, shut):
         barriers = cython.declare(Barriers)
@@ -141,7 +155,7 @@ class Graph:
         seen: cython.int[::1] = np.empty(NEAREST + self.joined, np.intc)
         heap: _Heap = _Heap(self.targets.shape[0] + seen.shape[0])
         for i in range(self._sight(end, shut, cython.address(seen[0]))):
-            distances[seen[i]] = _apart(end, cython.address(self.nodes[seen[i], 0]), self.axes)
+            distances[seen[i]] = self._length(end, cython.address(self.nodes[seen[i], 0]))
             heap.push(distances[seen[i]], seen[i])
         while heap.count:
             distance = heap.keys[0]
@@ -169,14 +183,14 @@ class Graph:
     def _way(self, start, end, shut):
         axes = self.axes
         if self._clear(start, end, shut):
-            return _apart(start, end, axes), []
+            return self._length(start, end), []
         field: Field = self._field(end, shut)
         distances, following = field.distances, field.following
         seen: cython.int[::1] = np.empty(NEAREST + self.joined, np.intc)
         node: cython.int = -1
         least: cython.double = INFINITY
         for i in range(self._sight(start, shut, cython.address(seen[0]))):
-            total = _apart(start, cython.address(self.nodes[seen[i], 0]), axes) + distances[seen[i]]
+            total = self._length(start, cython.address(self.nodes[seen[i], 0])) + distances[seen[i]]
             if total < least:
                 node, least = seen[i], total
         if node < 0:
@@ -202,7 +216,7 @@ class Graph:
         corners = []
         for j in range(1, kept + 1):
             here = cython.address(points[j, 0])
-            length += _apart(here - axes, here, axes)
+            length += self._length(here - axes, here)
             corners.append([length, *[here[i] for i in range(axes)]])
         for corner in corners:
             corner[0] /= length

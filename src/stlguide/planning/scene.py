@@ -71,8 +71,8 @@ class Scene:
         self.form = form_of(problem, problem.task)
         self._pieces = tuple(predicate.margin for predicate in self.form.predicates)
         read = set(names(*self._pieces))
-        chosen = (n.margin for n in self.form.root.conditions() if n.margin and not n.held)
-        self.reads_inputs = bool(set(names(*chosen)) & set(system.inputs))
+        self._goals = [node.margin for node in self.form.root.goals() if node.margin]
+        self.reads_inputs = bool(set(names(*self._goals)) & set(system.inputs))
         self.moves = TIME in read or system.reads_time
         # An obstacle among the limits may have to be passed along a state that the task ignores.
         for limit in (set(names(limit)) for limit in system.saturation.others if limit.op == "max"):
@@ -262,24 +262,24 @@ class Scene:
         cells = np.nan_to_num(best / size // 0.03) @ np.sqrt(np.arange(len(size)) + np.pi)
         return Anchors(best[np.unique(cells, return_index=True)[1]], None)
 
-    def spread_over_scene(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Random points in a box around the start and the goals, with room to spare."""
-        columns, points = self.coordinates, self._cloud(rng, np.zeros(count))
-        goals = (
-            self.anchors(node.margin).points
-            for node in self.form.root.conditions()
-            if node.margin and not node.held
-        )
+    @cached_property
+    def landmarks(self) -> np.ndarray:
+        """The coordinates of the start, and of the near side of each goal."""
+        columns = self.coordinates
+        goals = (self.anchors(goal).points for goal in self._goals)
         nearest = [
             near[np.nan_to_num(abs(near - self.rest[columns])).sum(1).argsort()[:16]]
             for near in goals
         ]
-        known, room = (
-            np.vstack([self.rest[columns], *nearest]),
-            self.size[columns] * (0.1 + 1.7 * rng.random((count, 1)) ** 2),
-        )
-        low = np.maximum(np.nanmin(known, 0) - room, self.low[columns])
-        high = np.minimum(np.nanmax(known, 0) + room, self.high[columns])
+        known = np.vstack([self.rest[columns], *nearest])
+        return np.where(np.isnan(known), known[0], known)
+
+    def spread_over_scene(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Random points in a box around the landmarks, with room to spare."""
+        columns, points = self.coordinates, self._cloud(rng, np.zeros(count))
+        room = self.size[columns] * (0.1 + 1.7 * rng.random((count, 1)) ** 2)
+        low = np.maximum(self.landmarks.min(0) - room, self.low[columns])
+        high = np.minimum(self.landmarks.max(0) + room, self.high[columns])
         points[:, columns] = low + (high - low) * rng.random((count, len(columns)))
         return points
 

@@ -28,6 +28,7 @@ ROADMAP_WORK = 1e8  # the most nodes times operations to test one
 INTRICATE = 0.35  # a lattice with this share of its edges blocked is refined, to a third of that
 PROBED_EDGES = 1000
 MOST_CORNERS, ALL_JOINED = 2000, 48  # of obstacles; and those of which every pair is tried
+CORNERS_AN_EDGE = 6
 FARTHEST_WALL = 60.0  # beyond this, a scene counts as open
 
 # Sketches
@@ -35,7 +36,6 @@ SURVIVORS = 24
 SURVIVORS_AN_ORDER = 2  # detours on one order of visits must not crowd out the other orders
 BROOD, FIRST_BROOD = 96, 32  # children in a generation; one visit needs few at first
 BROOD_WORK, LEAST_BROOD = 50.0, 12  # fewer where each is dear, as among many obstacles
-INERTIA = 0.8  # the share of turns in a sketch's energy, where they count
 MENDINGS = 3  # repairs that a short child gets at once
 MOST_GENERATIONS = 200
 MANY_VISITS = 6  # with more, the population and its patience grow in proportion
@@ -44,6 +44,14 @@ LARGEST_GRAMIAN, MOST_EFFORT = 64, 50  # states; and no coordinate is quite free
 NEGLIGIBLE = 2e-3  # a miss that a sketch is not blamed for
 GRAZING_PENALTY = 0.5  # one that the polish can be left to deal with
 DISTINCT = 0.07  # routes whose outlines are closer than this count as one
+
+# Orders under the dynamics
+MOST_ORDERED = 12  # visits
+REORDERINGS, PACINGS_A_VISIT = 8, 20  # times the square of the visits; and trials after each
+ORDERS_ROUTED, DEAR_AXIS = 24, 4.0
+UNORDERED = 6
+PRICE_OF_LIMITS = 3.0
+ORDERS_BRED, ORDERS_KEPT, ORDERS_WITHIN = 16, (12, 8, 8), 3.0
 
 # Errands
 MOST_PLACES, PLACES_A_CONDITION, PLACES_APART = 40, 9, 0.15  # enough for the corners of two boxes
@@ -91,6 +99,7 @@ FEW_OBSTACLES, MANY_OBSTACLES = 3, 150  # between these, sweeps join the shortes
 HOPELESS_ROUTE = 0.6  # with one visit there is no timing to mend, so this share behind is final
 STEERED = 4  # copies of the best sketches that get random inputs; fewer if there are many routes
 SHOTS, BEST_SHOTS = 64, 3  # runs under steady inputs, of which the best few join the sketches
+SHOT_VISITS = 2  # a steady input makes no longer tour
 BERTH = 0.02  # by which walls are thickened once a start has failed
 NEARLY_ALL = 0.98  # of the bound on robustness: often within reach, and then one start is enough
 
@@ -121,6 +130,7 @@ PLAIN_MOVES = 30  # with fewer neighbours to try, a convex problem has no more t
 SAME = 0.005  # objectives within this share agree
 NEAR_BEST = 0.02  # a start within this share of the best one bears it out
 MISLEADING = 0.05  # a coarse grid that promised this share more than it kept is refined
+FLATTERY = 1.5
 FINISHED = 3  # routes that go on to the problem's own grid, as a coarse one can flatter
 
 # Teams

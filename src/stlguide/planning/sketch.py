@@ -17,6 +17,7 @@ from stlguide.planning.efforts import coasts, effort_along
 from stlguide.planning.errands import Errands, errands_of, spread_places
 from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
+from stlguide.planning.orders import Orders
 from stlguide.planning.resolution import visits_of
 from stlguide.planning.roadmap import roadmaps, unblocked
 from stlguide.planning.sketch_kernel import Population
@@ -53,8 +54,13 @@ class Sketcher:
         self.headings = headings(scene)
         self._visits, self._errands = visits_of(scene), dict[int, Errands]()
         self._work = 0.01 + 1e-5 * len(grid.row_size) * grid.steps  # of one sketch
-        self._coasts = self._visits > 2 and not grid.reserves.rates and coasts(scene)
-        self._roadmaps = cache(partial(roadmaps, scene, self._margins))
+        plain = not (grid.reserves.rates or scene.moves or scene.reads_inputs)
+        self._coasts = self._visits > 2 and plain and coasts(scene)
+        self._effort = effort_along(grid)
+        for heading in self.headings:  # which way it faces at the start says nothing
+            self._effort[np.isin(scene.coordinates, heading.plane)] = 1
+        self._effort[list(grid.reserves.rates)] = 0
+        self._roadmaps = cache(partial(roadmaps, scene, self._margins, self._effort))
 
     @cached_property
     def _population(self) -> Callable[[int, Budget], Population]:
@@ -75,11 +81,8 @@ class Sketcher:
         points = scene.sizes.points
         after = grid.dynamics.step(points[:, :-1], points[:, -1])
         moves = abs(after - points[:, : after.shape[-1]])[:, columns] / size
-        effort = effort_along(grid)
-        for heading in self.headings:  # which way it faces at the start says nothing
-            effort[np.isin(columns, heading.plane)] = 1
-        effort[kept], moves[:, kept] = 0, 1e9
-        editor = partial(Editor, self._anchors, start, bounds, effort, grid.steps)
+        moves[:, kept] = 1e9
+        editor = partial(Editor, self._anchors, start, bounds, self._effort, grid.steps)
         shared = (
             grid.leveller,
             np.array(table, np.intc),
@@ -135,7 +138,6 @@ class Sketcher:
         if not len(self._size):
             return Sketches(self._resting, self._resting[:0], 0)
         population, stale = self._population(int(rng.integers(2**62)), budget), 0
-        population.inertia = settings.INERTIA * (number % 2 and self._coasts)
         population.found(*self._stays(rng))
         for generation in range(math.ceil(settings.MOST_GENERATIONS * persistence)):
             best, visits = population.members[0], len(population.visits)
@@ -153,9 +155,16 @@ class Sketcher:
             population.assessed = 0
             stale = 0 if population.members[0].score < 0.99 * best.score else stale + 1
         paths = population.paths([sketch.tour for sketch in population.members])
-        return Sketches(
-            self._trajectories(paths), self._sweeps(population, rng), len(population.visits)
-        )
+        sketches, ordered = self._trajectories(paths), paths[:0]
+        if self._coasts:
+            ordered = self._orders(sketches[0], population, rng, budget)
+        if len(ordered):
+            sketches = np.concatenate([self._trajectories(ordered), sketches[: settings.UNORDERED]])
+        return Sketches(sketches, self._sweeps(population, rng), len(population.visits))
+
+    @cached_property
+    def _orders(self) -> Orders:
+        return Orders(self._grid, self._conditions, lambda place: self._anchors(place)[0])
 
     def _sweeps(self, population: Population, rng: np.random.Generator) -> np.ndarray:
         """Smooth arcs through the best tour's visits, blind to obstacles.

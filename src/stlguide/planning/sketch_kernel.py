@@ -68,8 +68,6 @@ class Population:
     rates: Machine
     first_limit: cython.int
     severity: cython.double
-    inertia = cython.declare(cython.double, visibility="public")  # the share of turns in the energy
-    straight: Numbers  # room for a path
     graphs: list
     room: cython.int  # for members
     bars: dict  # for each order that has its share of the members, the score to beat
@@ -97,7 +95,6 @@ class Population:
         self.reads, self.first_limit, self.columns = reads, first_limit, columns
         self.size, self.longest, self.lacks = size, longest, np.empty((2, leveller.stages))
         self.reserves, self.rates, self.check = reserves, rates, check
-        self.straight = numbers(leveller.stages * editor.axes)
         self.trajectory = np.tile(rest, (leveller.stages, 1))
         self.bars, self.bar, self.room = {}, INFINITY, settings.SURVIVORS
         self.severity, self.graphs, self.members = 1, [], []
@@ -115,7 +112,11 @@ class Population:
         return found
 
     def through(self, calls: list) -> list:
-        """The tour along the roadmaps through `calls`, each a time, a condition and a point."""
+        """The tour along the roadmaps through `calls`."""
+        return self.editor.reroute(self.stops(calls), self.graphs)
+
+    def stops(self, calls: list) -> list:
+        """Each of `calls` is a time, a condition and a point."""
         tour = []
         for time, condition, given in calls:
             point: Numbers = numbers(self.editor.axes + 1)
@@ -123,7 +124,18 @@ class Population:
                 point.at[i] = given[i]
             point.at[self.editor.axes] = NAN  # it has no phase
             tour.append(stop_of(time, time, condition, point))
-        return self.editor.reroute(tour, self.graphs)
+        return tour
+
+    def corners(self, tour: list) -> list:
+        """For each visit, the points by which the tour comes to it."""
+        stop: Stop
+        legs: list = [[]]
+        for stop in tour:
+            if stop.condition == VIA:
+                legs[len(legs) - 1].append([stop.point.at[i] for i in range(self.editor.axes)])
+            else:
+                legs.append([])
+        return legs
 
     def found(self, count: int, stays: list) -> None:
         """Begin with `count` tours. Each of `stays` is a tour, a condition and two samples."""
@@ -289,8 +301,6 @@ class Population:
                 move = fabs(path[s * axes + i] - path[(s - 1) * axes + i])
                 energy += editor.effort[i] * move * move
                 sketch.penalty += 4 * max(move - self.longest[i], 0)
-        if self.inertia:
-            energy += self.inertia * (self._turning(tour) - energy)
         # The length of an even-paced path of the same energy.
         sketch.length = sqrt(editor.steps * energy) + 0.005 * len(tour)
         sketch.order = editor.order(tour)
@@ -305,22 +315,6 @@ class Population:
         self._demote_idle(sketch)
         outline(path, axes, stages, cython.address(self.lacks[0, 0]), path + stages * axes)
         return sketch
-
-    @cython.cfunc
-    def _turning(self, tour: list) -> cython.double:
-        """The energy of the changes of velocity from rest through the visits, each spread over
-        about half a leg. It is scaled to be like that of the moves."""
-        editor: Editor = self.editor
-        tour, path, axes = visits(tour), self.straight.at, editor.axes
-        editor.trace(tour, path)
-        reach: cython.int = max(editor.steps // (2 * len(tour) + 1), 1)
-        energy: cython.double = 0
-        for i in range(axes):
-            for s in range(-reach, editor.steps - reach + 1):
-                bend = path[(s + reach) * axes + i] - 2 * path[max(s, 0) * axes + i]
-                bend += path[max(s - reach, 0) * axes + i]
-                energy += editor.effort[i] * bend * bend
-        return 2 * energy / (reach * reach)
 
     @cython.cfunc
     def _demote_idle(self, sketch: Sketch) -> cython.void:

@@ -169,7 +169,8 @@ def _guesses(
     varied = start.number and not grid.dynamics.linear
     if grid.scene.reads_inputs or varied:
         guesses = _steered(grid, guesses, rng)
-    return np.concatenate([guesses, _shots(grid, rng)]) if varied else guesses
+    shoots = varied and sketches.visits <= settings.SHOT_VISITS
+    return np.concatenate([guesses, _shots(grid, rng)]) if shoots else guesses
 
 
 def _steered(grid: Grid, guesses: np.ndarray, rng: np.random.Generator) -> np.ndarray:

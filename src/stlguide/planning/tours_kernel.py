@@ -26,7 +26,9 @@ class Numbers:
 
 def numbers(count):
     made: Numbers = Numbers.__new__(Numbers)
-    made.at = cython.cast(cython.p_double, PyMem_Malloc(8 * count))
+    made.at = cython.cast(cython.p_double, PyMem_Malloc(8 * count + 1))
+    if not made.at:
+        raise MemoryError
     return made
 
 

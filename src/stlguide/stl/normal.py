@@ -100,6 +100,16 @@ class Node:
             for child in self.children:
                 yield from child.conditions()
 
+    def goals(self) -> Iterator[Node]:
+        """The conditions that may have to be reached: all but those held from the start on."""
+        late = self.kind in ("eventually", "until") or self.window.low > 0
+        if self.margin is None:
+            *others, last = self.children
+            yield from (goal for child in others for goal in child.goals())
+            yield from last.conditions() if late else last.goals()
+        elif not self.held:
+            yield self
+
 
 @dataclass(frozen=True, eq=False)
 class NormalForm:
