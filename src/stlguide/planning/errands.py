@@ -5,7 +5,6 @@ edits than sketches can afford. So the scene is reduced to a few places, what ho
 between each two is worked out once, and tours of those legs are annealed.
 """
 
-import math
 from collections.abc import Callable, Mapping
 from itertools import chain, islice, zip_longest
 
@@ -15,6 +14,7 @@ from stlguide.planning import settings
 from stlguide.planning.errands_kernel import Annealer
 from stlguide.planning.grid import Grid
 from stlguide.planning.resolution import visits_of
+from stlguide.planning.routes_kernel import distinct, outlines
 from stlguide.planning.sketch_kernel import Population
 from stlguide.runtime.budget import Budget
 from stlguide.stl.normal import Node
@@ -33,14 +33,21 @@ def errands_of(grid: Grid) -> set[Node]:
 
 
 def spread_places(anchors: Mapping[int, np.ndarray], most: int) -> list[Place]:
-    """Of each condition's anchors in turn, the one that is farthest from those already taken."""
+    """Of each condition's anchors in turn, the one that most shortens the calls there, on the way
+    between any two anchors of the others: the greedy solution of k-medians."""
 
     def spread(condition: int) -> list[Place]:
-        points, found = np.nan_to_num(anchors[condition]), list[Place]()
-        apart = 1e9 + np.linalg.norm(points - points.mean(0), axis=1)
-        while apart.max() > settings.PLACES_APART and len(found) < settings.PLACES_A_CONDITION:
-            found.append((condition, anchors[condition][far := apart.argmax()]))
-            apart = np.minimum(apart, np.linalg.norm(points - points[far], axis=1))
+        others = [own for key, own in anchors.items() if key != condition] or [anchors[condition]]
+        ends = np.concatenate([own[:: len(own) // 4 + 1] for own in others])
+        legs = np.sqrt(np.nansum((anchors[condition][:, None] - ends) ** 2, -1))
+        ways = (legs[..., None] + legs[:, None]).reshape(len(legs), -1)
+        found, least = list[Place](), ways.max(0) + 1
+        while len(found) < settings.PLACES_A_CONDITION:
+            gains = np.maximum(least - ways, 0).mean(1)
+            if gains.max() < settings.LEAST_SHORTENING:
+                break
+            found.append((condition, anchors[condition][best := gains.argmax()]))
+            least = np.minimum(least, ways[best])
         return found
 
     return list(islice(filter(None, chain(*zip_longest(*map(spread, anchors)))), most))
@@ -72,25 +79,32 @@ class Errands:
             signals = grid.scheduler.read(grid.leveller.margins_of(trajectories(paths))).signals
             for c, node in enumerate(conditions):  # anchors have only just the margin
                 self._truth[i, ..., c] = signals[node][:, 1:] >= 0.95 * grid.problem.min_robustness
+        # A plan can dart through what triggers a deadline, if that lies round a place.
+        for c in (c for c, node in enumerate(conditions) if node not in errands_of(grid)):
+            for along in (self._truth[..., c], self._truth[..., ::-1, c]):
+                inside = along.argmax(-1)[..., None]
+                along |= (np.arange(grid.steps) > settings.DARTING * inside) & (np.arange(grid.steps) < inside)
 
-    def __call__(self, population: Population, budget: Budget) -> None:
-        """Offer the best tours to `population`. Some begin afresh, and the rest from the best."""
+    def __call__(self, population: Population, budget: Budget) -> np.ndarray:
+        """The paths of the best distinct tours, which are offered to `population` too.
+
+        Some annealings begin afresh, and the rest from the best.
+        """
         grid, skeleton = self._grid, self._grid.scheduler.skeleton
         given = skeleton.reader, skeleton.parts, self._lengths, self._truth
-        annealer = Annealer(population.editor, *given)
-        found: list[tuple[float, list[tuple[int, int]]]] = [(math.inf, [])]
+        annealer = Annealer(population.editor, *given, [own for own, _ in self._places])
         trials = min(
             settings.TRIALS_A_VISIT * visits_of(grid.scene), settings.MOST_TRIAL_STEPS // grid.steps
         )
         for turn in range(settings.ERRAND_ANNEALINGS):
-            found.append(
-                annealer(min(found)[1] if turn >= settings.FRESH_ANNEALINGS else [], trials)
-            )
+            best = min(annealer.found.values(), default=(0, []))[1]
+            annealer(best if turn >= settings.FRESH_ANNEALINGS else [], trials)
             budget.add(2e-5 * trials * grid.steps)
-        population.admit(
-            [
-                population.through([(time, *self._places[place]) for place, time in calls])
-                for _, calls in found
-                if calls
-            ]
-        )
+        tours = [
+            population.through([(time, *self._places[place]) for place, time in calls])
+            for _, calls in sorted(annealer.found.values())[: settings.ERRANDS_COMPARED]
+        ]
+        paths = population.paths(tours)
+        kept = distinct(outlines(paths), settings.DISTINCT)[: settings.ERRANDS_KEPT] if tours else []
+        population.admit([tours[place] for place in kept])
+        return paths[kept]

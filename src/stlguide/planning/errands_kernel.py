@@ -28,7 +28,8 @@ class Annealer:
     """`parts` are the nodes of the task's `skeleton` that must hold.
 
     Each leg has its `lengths` and its `profiles` (samples, conditions) of what holds along it. The
-    last origin is the start. A tour is a list of calls, each a place and a time.
+    last origin is the start. Places that stand in for each other have one of the `purposes`. A tour
+    is a list of calls, each a place and a time.
     """
 
     editor: Editor
@@ -44,6 +45,9 @@ class Annealer:
     times: cython.p_int
     count: cython.int
     lateness: cython.double
+    purposes: cython.int[::1]
+    # For each sequence of purposes that has met the task, the least length and its tour.
+    found = cython.declare(dict, visibility="readonly")
 
     def __init__(
         self,
@@ -52,7 +56,9 @@ class Annealer:
         parts: list,
         lengths: np.ndarray,
         profiles: np.ndarray,
+        purposes: list,
     ):
+        self.purposes, self.found = np.array(purposes, np.intc), {}
         self.editor, self.skeleton, self.parts = editor, skeleton, np.array(parts, np.intc)
         self.lengths, self.profiles, self.unit = lengths, profiles, lengths.mean() + 1e-9
         self.truth = np.empty((profiles.shape[3], editor.steps + 1))
@@ -61,16 +67,15 @@ class Annealer:
         self.places = cython.address(self.calls[1, 0, 0])
         self.times = cython.address(self.calls[1, 1, 0])
 
-    def __call__(self, tour: list, trials: cython.int) -> tuple:
-        """From `tour`, the least length that met the task and its tour; empty if none did."""
+    def __call__(self, tour: list, trials: cython.int) -> None:
+        """Anneal from `tour`, which may be empty."""
         held, size = cython.address(self.calls[0, 0, 0]), 8 * self.calls.shape[2]
-        tour, found = tour or [(0, self.editor.steps)], []
+        tour = tour or [(0, self.editor.steps)]
         count: cython.int = len(tour) + 1
         for k in range(1, count):
             self.calls[0, 0, k], self.calls[0, 1, k] = tour[k - 1]
         score: cython.double = INFINITY  # of the tour in hand, but for its lateness
         lateness: cython.double = 0
-        least: cython.double = INFINITY
         rate: cython.double = 2 * _LEAST_RATE
         rise: cython.double = 1 + _ADAPTATION / (trials + 1)
         for trial in range(trials):
@@ -89,10 +94,16 @@ class Annealer:
             if length + penalty + rate * self.lateness < bar:
                 memcpy(held, self.places, size)
                 score, lateness, count = length + penalty, self.lateness, self.count
-                if not penalty and length < least:
-                    least = length
-                    found = [(self.places[k], self.times[k]) for k in range(1, count)]
-        return least, found
+                if not penalty:
+                    self._keep(length)
+
+    @cython.cfunc
+    def _keep(self, length: cython.double) -> cython.void:
+        key: cython.size_t = 0
+        for k in range(1, self.count):
+            key = key * 1_000_003 + self.purposes[self.places[k]] + 1
+        if key not in self.found or length < self.found[key][0]:
+            self.found[key] = length, [(self.places[k], self.times[k]) for k in range(1, self.count)]
 
     @cython.cfunc
     def _vary(self) -> cython.bint:

@@ -54,9 +54,12 @@ PRICE_OF_LIMITS = 3.0
 ORDERS_BRED, ORDERS_KEPT, ORDERS_WITHIN = 16, (12, 8, 8), 3.0
 
 # Errands
-MOST_PLACES, PLACES_A_CONDITION, PLACES_APART = 40, 9, 0.15  # enough for the corners of two boxes
+MOST_PLACES, PLACES_A_CONDITION, LEAST_SHORTENING = 40, 9, 1e-3  # enough for the corners of two boxes
 SURVEY_WORK = 250.0  # for the legs between them; where that is too little, there are fewer
-ERRAND_ANNEALINGS, FRESH_ANNEALINGS = 16, 3
+ERRAND_ANNEALINGS, FRESH_ANNEALINGS = 16, 10
+ERRANDS_COMPARED, ERRANDS_KEPT = 200, 12
+DARTING = 0.15
+DEAR_SKETCH = 0.03
 TRIALS_A_VISIT, MOST_TRIAL_STEPS = 1100, 1_200_000  # in each annealing
 
 # Reserves
@@ -99,6 +102,8 @@ FEW_OBSTACLES, MANY_OBSTACLES = 3, 150  # between these, sweeps join the shortes
 HOPELESS_ROUTE = 0.6  # with one visit there is no timing to mend, so this share behind is final
 STEERED = 4  # copies of the best sketches that get random inputs; fewer if there are many routes
 SHOTS, BEST_SHOTS = 64, 3  # runs under steady inputs, of which the best few join the sketches
+HOLDS = 1
+STRAYS = 0
 SHOT_VISITS = 2  # a steady input makes no longer tour
 BERTH = 0.02  # by which walls are thickened once a start has failed
 NEARLY_ALL = 0.98  # of the bound on robustness: often within reach, and then one start is enough

@@ -110,7 +110,8 @@ class Sketcher:
 
     def _take_roads(
         self, population: Population, budget: Budget, refinement: int, *, errands: bool
-    ) -> None:
+    ) -> np.ndarray:
+        """Returns the paths of the annealed errands."""
         grid, graphs = self._grid, self._roadmaps(refinement)
         awaited = errands_of(grid) if errands else set()
         goals = [i for i, node in enumerate(self._conditions) if node in awaited]
@@ -124,8 +125,7 @@ class Sketcher:
         population.follow(graphs)
         if graphs:
             population.reroute()
-        if goals:
-            self._errands[refinement](population, budget)
+        return self._errands[refinement](population, budget) if goals else population.paths([])
 
     def __call__(
         self, rng: np.random.Generator, budget: Budget, persistence: float = 1.0, number: int = 0
@@ -139,6 +139,7 @@ class Sketcher:
             return Sketches(self._resting, self._resting[:0], 0)
         population, stale = self._population(int(rng.integers(2**62)), budget), 0
         population.found(*self._stays(rng))
+        annealed = population.paths([])
         for generation in range(math.ceil(settings.MOST_GENERATIONS * persistence)):
             best, visits = population.members[0], len(population.visits)
             growth = min(max(visits / settings.MANY_VISITS, 1), 2)
@@ -147,7 +148,8 @@ class Sketcher:
             if generation and stale >= persistence * patience:
                 break
             if generation == 1:
-                self._take_roads(population, budget, math.ceil(persistence), errands=number >= 2)
+                due = number >= 2 or self._work > settings.DEAR_SKETCH
+                annealed = self._take_roads(population, budget, math.ceil(persistence), errands=due)
             brood = settings.FIRST_BROOD if visits <= 1 and not generation else settings.BROOD
             brood = min(brood, max(round(settings.BROOD_WORK / self._work), settings.LEAST_BROOD))
             population.breed(brood, round(growth * settings.SURVIVORS))
@@ -156,11 +158,23 @@ class Sketcher:
             stale = 0 if population.members[0].score < 0.99 * best.score else stale + 1
         paths = population.paths([sketch.tour for sketch in population.members])
         sketches, ordered = self._trajectories(paths), paths[:0]
+        if len(annealed):
+            sketches = self._trajectories(np.concatenate([paths[:6], annealed, paths[6:]]))
         if self._coasts:
             ordered = self._orders(sketches[0], population, rng, budget)
         if len(ordered):
             sketches = np.concatenate([self._trajectories(ordered), sketches[: settings.UNORDERED]])
-        return Sketches(sketches, self._sweeps(population, rng), len(population.visits))
+        sweeps = self._sweeps(population, rng)
+        if number and settings.STRAYS:
+            tours = []
+            for _ in range(settings.STRAYS):
+                calls = []
+                for s in population.visits:
+                    point = rng.choice(self._anchors(s.condition)[0])
+                    calls += [(t, s.condition, point) for t in {s.arrive: 0, s.leave: 0}]
+                tours.append(population.through(calls))
+            sweeps = np.concatenate([sweeps, self._trajectories(population.paths(tours))])
+        return Sketches(sketches, sweeps, len(population.visits))
 
     @cached_property
     def _orders(self) -> Orders:

@@ -189,10 +189,11 @@ def _shots(grid: Grid, rng: np.random.Generator) -> np.ndarray:
     """The best of many runs under steady inputs. They cross jumps that no sketch knows of."""
     scene, count = grid.scene, settings.SHOTS
     rest = scene.rest[len(grid.problem.start) :]
-    inputs = rest + (scene.random_inputs(rng, count) - rest) * np.geomspace(0.02, 1, count)[:, None]
+    pushes = scene.random_inputs(rng, settings.HOLDS, count) - rest
+    inputs = rest + pushes * np.geomspace(0.02, 1, count)[:, None]
     states, applied = rollout(
         lambda points, k: grid.dynamics.step(points, grid.times[k]),
-        lambda *_: inputs,
+        lambda _, k: inputs[k * len(inputs) // grid.steps],
         np.tile(grid.problem.start, (count, 1)),
         grid.steps,
         len(rest),
