@@ -164,17 +164,7 @@ class Sketcher:
             ordered = self._orders(sketches[0], population, rng, budget)
         if len(ordered):
             sketches = np.concatenate([self._trajectories(ordered), sketches[: settings.UNORDERED]])
-        sweeps = self._sweeps(population, rng)
-        if number and settings.STRAYS:
-            tours = []
-            for _ in range(settings.STRAYS):
-                calls = []
-                for s in population.visits:
-                    point = rng.choice(self._anchors(s.condition)[0])
-                    calls += [(t, s.condition, point) for t in {s.arrive: 0, s.leave: 0}]
-                tours.append(population.through(calls))
-            sweeps = np.concatenate([sweeps, self._trajectories(population.paths(tours))])
-        return Sketches(sketches, sweeps, len(population.visits))
+        return Sketches(sketches, self._sweeps(population, rng), len(population.visits))
 
     @cached_property
     def _orders(self) -> Orders:

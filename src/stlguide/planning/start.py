@@ -16,6 +16,7 @@ from stlguide.planning.descent import Descent
 from stlguide.planning.grid import Grid, Plan, trajectory_of
 from stlguide.planning.moves import Neighbours
 from stlguide.planning.resolution import coarse_grid
+from stlguide.planning.routes_kernel import distinct
 from stlguide.planning.scene import Scene
 from stlguide.planning.scheduler import ExtraMargin
 from stlguide.planning.sketch import Sketcher, Sketches
@@ -187,17 +188,20 @@ def _steered(grid: Grid, guesses: np.ndarray, rng: np.random.Generator) -> np.nd
 
 def _shots(grid: Grid, rng: np.random.Generator) -> np.ndarray:
     """The best of many runs under steady inputs. They cross jumps that no sketch knows of."""
-    scene, count = grid.scene, settings.SHOTS
+    scene, count = grid.scene, settings.SHOTS // (4 if grid.problem.system.simulator else 1)
     rest = scene.rest[len(grid.problem.start) :]
-    pushes = scene.random_inputs(rng, settings.HOLDS, count) - rest
-    inputs = rest + pushes * np.geomspace(0.02, 1, count)[:, None]
+    pushes = scene.random_inputs(rng, count) - rest
+    inputs = rest + pushes * settings.LEAST_PUSH ** rng.random(pushes.shape)
     states, applied = rollout(
         lambda points, k: grid.dynamics.step(points, grid.times[k]),
-        lambda _, k: inputs[k * len(inputs) // grid.steps],
+        lambda *_: inputs,
         np.tile(grid.problem.start, (count, 1)),
         grid.steps,
         len(rest),
     )
     runs = trajectory_of(states, applied)
     runs = runs[np.isfinite(runs).all((1, 2))]
-    return runs[np.argsort(grid.assess(runs)[0])[: settings.BEST_SHOTS]] if len(runs) else runs
+    if not len(runs):
+        return runs
+    runs = runs[np.argsort(grid.assess(runs)[0])]
+    return runs[distinct(grid.outlines(runs), settings.SHOTS_APART)[: settings.BEST_SHOTS]]
