@@ -174,7 +174,7 @@ class Planner:
         enough = settings.AGREEING_STARTS + (self.problem.cost is None) - linear
         common = tally.agreeing > 1
         if work > settings.DOUBTFUL_WORK:
-            enough += 1
+            enough += 1 if tally.unseen() <= settings.UNSEEN else settings.MOST_STARTS
             common = common and settings.BY_CHANCE * tally.agreeing >= tally.starts
         return (
             plain
@@ -299,6 +299,15 @@ class _Tally:
     def known(self) -> tuple[float, ...]:
         plans = self._found.get(self.refinement, ())
         return tuple(float(plan.objective) for plan in plans if not plan.violation)
+
+    def unseen(self) -> float:
+        """The expected share of starts that would end at an optimum that none has come to yet, by
+        Boender and Rinnooy Kan's estimate."""
+        values, optima, last = sorted(self.known()), 0, -np.inf
+        for value in values:
+            if _is_lower(last, value, settings.NEAR_BEST):
+                optima, last = optima + 1, value
+        return optima * (optima + 1) / max(len(values) * (len(values) - 1), 1)
 
     def is_record(self, start: Start, plan: Plan) -> bool:
         others = self._found.get(start.refinement, ())

@@ -127,6 +127,7 @@ AGREEING_STARTS, MOST_STARTS, MOST_FAILURES = 3, 24, 7
 # The work after which no new start is made: if two agree, if the best stands alone, if none solved.
 SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 6000.0, 14_000.0, 20_000.0
 DOUBTFUL_WORK = 800.0  # a search that took more has many optima, and one more start must agree
+UNSEEN = 0.2
 BY_CHANCE = 3  # two starts that agree settle nothing, if there were over this many for each
 LARGE = 30_000  # steps times rows times visits, from which spare cores start at once
 LEAST_WORK = 100.0  # where the dynamics are not linear and starts are cheap, more of them are made
@@ -138,10 +139,12 @@ FLATTERY = 1.5
 FINISHED = 3  # routes that go on to the problem's own grid, as a coarse one can flatter
 
 # Teams
-ANNEALINGS, MOVES_A_BRANCH, MOST_MOVES = 3, 30, 10_000  # in sharing out goals
+ANNEALINGS, MOVES_A_BRANCH, MOST_MOVES = 8, 30, 10_000  # in sharing out goals
 EXACT_STOPS = 4  # a tour through so few is found by trying every order
-MOST_SHARINGS = 4  # that are planned, since distances ignore obstacles and timing
-WAVES_OF_ROUNDS = (0, 2, 4, 8)  # each learns from those before it
+MOST_SHARINGS = 8  # that are planned, since distances ignore obstacles and timing
+WAVES_OF_ROUNDS = (0, 2, 4, 8, 12, 16, 24)  # each learns from those before it
+RIVAL_LOAD = 1.6
+USUAL_ROUNDS = 8
 TEAM_WORK = 12_000.0  # three times that while nothing is solved
 AGENT_MOVES = 0.25  # the share of a descent that one agent gets, since the team is polished after
 WORK_A_NEIGHBOUR = 1.0  # of setting up one agent's problem, for each signal of the others

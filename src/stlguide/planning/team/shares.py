@@ -46,16 +46,26 @@ class Shares:
             key: [self._stops(b, True, []) for b in goal.operands] for key, goal in goals.items()
         }
         self._options = [stops[id(goal)] for goal in self._shared]
-        self._length = cache(self._tour_length)
+        self._length, self._loads = cache(self._tour_length), dict[Choice, float]()
 
     def ranked(self) -> list[Sharing]:
         """The most promising, best first."""
-        loads: dict[Choice, float] = {}
-        for _ in range(settings.ANNEALINGS if self._shared else 1):
-            self._anneal(loads)
-        ranked = sorted(loads, key=loads.__getitem__)
-        ranked = list({self._branches(choice): choice for choice in ranked}.values())
-        return [self._sharing(choice) for choice in ranked[: settings.MOST_SHARINGS]]
+        steps = min(settings.MOVES_A_BRANCH * sum(map(len, self._options)), settings.MOST_MOVES)
+        for _ in range(min(3 * settings.MOST_MOVES // steps, settings.ANNEALINGS) if steps else 1):
+            self._anneal(steps)
+        # Annealing passes by many good ones, which are a single change from the best.
+        for choice in self._best():
+            for i, options in enumerate(self._options):
+                for branch in range(len(options)):
+                    self._load([*choice[:i], branch, *choice[i + 1 :]])
+        return [*map(self._sharing, self._best())]
+
+    def _best(self) -> list[Choice]:
+        best: dict[frozenset[tuple[int, int]], Choice] = {}
+        for choice in sorted(self._loads, key=self._loads.__getitem__):
+            if len(best) < settings.MOST_SHARINGS:
+                best.setdefault(self._branches(choice), choice)
+        return [*best.values()]
 
     def _sharing(self, choice: Choice) -> Sharing:
         branches: dict[int, Formula] = {}
@@ -67,25 +77,34 @@ class Shares:
     def _branches(self, choice: Choice) -> frozenset[tuple[int, int]]:
         return frozenset(zip(map(id, self._shared), choice, strict=True))
 
-    def _anneal(self, loads: dict[Choice, float]) -> None:
-        def load(choice: list[int]) -> float:
-            if (key := tuple(choice)) not in loads:
-                if len(self._branches(key)) < len(key):
-                    return math.inf  # a branch counts once
-                loads[key] = _load(self._lengths(key))
-            return loads[key]
+    def _load(self, choice: list[int]) -> float:
+        if (key := tuple(choice)) not in self._loads:
+            if len(self._branches(key)) < len(key):
+                return math.inf  # a branch counts once
+            self._loads[key] = _load(self._lengths(key))
+        return self._loads[key]
 
-        options, rand = self._options, self._random
+    def _anneal(self, steps: int) -> None:
+        options, rand, load = self._options, self._random, self._load
+        owners = [[{agent for agent, _ in stops} for stops in own] for own in options]
+
+        def serving(goal: int, agents: set[int]) -> int:
+            return rand.choice([b for b, own in enumerate(owners[goal]) if own & agents] or [0])
+
         drawn = {id(own): rand.sample(range(len(own)), len(own)) for own in options}
         now = [drawn[id(own)].pop() for own in options]
-        steps = min(settings.MOVES_A_BRANCH * sum(map(len, options)), settings.MOST_MOVES)
         for step in range(steps if load(now) else 0):
             near, i, j = list(now), rand.randrange(len(now)), rand.randrange(len(now))
             near[i] = rand.randrange(len(options[i]))
-            if rand.random() < 0.5:  # the agent that was relieved takes over another goal
-                relieved = {agent for agent, _ in options[i][now[i]]}
-                own = [b for b, stops in enumerate(options[j]) if relieved & {a for a, _ in stops}]
-                near[j] = rand.choice(own or [near[j]])
+            relieved, burdened, kind = owners[i][now[i]], owners[i][near[i]], rand.random()
+            if kind < 0.3:  # the agent that was relieved takes over another goal
+                near[j] = serving(j, relieved)
+            elif kind < 0.7:  # or all those of the agent that took its place, or the two swap all
+                for k in set(range(len(now))) - {i}:
+                    if owners[k][now[k]] == burdened:
+                        near[k] = serving(k, relieved)
+                    elif owners[k][now[k]] == relieved and kind < 0.5:
+                        near[k] = serving(k, burdened)
             temperature = 0.1 * load(now) * (1 - step / steps) ** 2 / len(now)
             if load(near) - load(now) < temperature * rand.expovariate(1):
                 now = near

@@ -7,7 +7,7 @@ early agents give way too.
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import cycle, pairwise, starmap
+from itertools import chain, cycle, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,9 +121,8 @@ class Turns:
         self._ahead.expect(np.inf if len(agents) > 3 else 0)
         self._rng = np.random.default_rng([seed, len(agents)])
         ranked = Shares(planner.whole_scene(), agents, self._rng).ranked()
-        self._sharings = cycle(ranked)
-        # Rounds that agree say nothing of a sharing that none has tried.
-        self._untried = [s.task for s in ranked if s.load <= (1 + settings.RIVAL) * ranked[0].load]
+        self._sharings = [s for s in ranked if s.load <= settings.RIVAL_LOAD * ranked[0].load]
+        self._results: dict[int, float] = {}  # the best objective of each that was tried, by place
         self._blocked: list[int] = []  # the agents that failed last, and now go first
         self._haste: bool | None = None  # that of the last round that met its margin
         # Without a cost, a round aims between the robustness reached and one that it missed.
@@ -161,7 +160,7 @@ class Turns:
                     runs += [run] if run and run.solved else []
                     count, work = len(planner.objectives) - first, planner.budget.work - before
                     work = foreseen(work, count, wave)
-                    if done := self._has_enough(work, bool(runs)):
+                    if done := self._has_enough(work, count, bool(runs)):
                         break
             self._learn(rounds, played)
             if done:
@@ -173,19 +172,27 @@ class Turns:
         if run:
             planner.finisher.offer(run)
         planner.objectives.append(rank(planner.problem, run)[-1] if run and run.solved else np.inf)
-        self._untried = [task for task in self._untried if task is not round_.task]
+        place = [id(sharing.task) for sharing in self._sharings].index(id(round_.task))
+        self._results[place] = min(self._results.get(place, np.inf), planner.objectives[-1])
 
-    def _has_enough(self, work: float, solved: bool) -> bool:
+    def _untried(self) -> list[int]:
+        return [place for place in range(len(self._sharings)) if place not in self._results]
+
+    def _has_enough(self, work: float, rounds: int, solved: bool) -> bool:
+        """Rounds that agree say nothing of a sharing that none has tried."""
         planner = self._planner
-        agreed = planner.agreeing(settings.SAME) >= settings.AGREEING_STARTS and not self._untried
+        within = settings.NEAR_BEST if rounds >= settings.USUAL_ROUNDS else settings.SAME
+        agreed = planner.agreeing(within) >= settings.AGREEING_STARTS and not self._untried()
         return planner.settled or agreed or work > settings.TEAM_WORK * (1 if solved else 3)
 
     def _next(self, count: int) -> list[Round]:
         """In pairs that share out the goals alike, one calm and one hasty, until either will do."""
-        rounds = []
+        rounds, results = [], self._results
+        tried = sorted(results, key=results.__getitem__)
+        places = chain(self._untried(), cycle(tried[: 1 if self._haste is not None else None] or [0]))
         for place in range(count):
             if self._haste is not None or place % 2 == 0:
-                sharing: Sharing = next(self._sharings)
+                sharing: Sharing = self._sharings[next(places)]
             haste = bool(place % 2) if self._haste is None else self._haste
             opening = not (self._planner.objectives or self._team.widens)
             if opening and self._missed[False] > self._reached:
