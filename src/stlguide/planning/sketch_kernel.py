@@ -220,7 +220,9 @@ class Population:
             seen += fault[2] - fault[1] + 1
             if seen * editor.random() < fault[2] - fault[1] + 1:
                 condition, first, last, begin, end = fault
-        if self.conditions[condition, 3]:  # call at a station some time before
+        if self.conditions[condition, 3]:  # stay longer at a station, or call at one some time before
+            if editor.random() < 0.6 and (tour := editor.linger(parent.tour, condition, first)):
+                return tour
             first = max(first - editor.between(0, editor.steps // 5), 1)
             last = min(first + editor.between(0, editor.steps // 30 + 1), editor.steps)
             tour = editor.visit(parent.tour, parent.path.at, condition, first, last)

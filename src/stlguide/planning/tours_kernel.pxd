@@ -34,6 +34,7 @@ cdef class Editor:
     cdef Stop _stop(self, int condition, int arrive, int leave, const double* near)
     cdef list visit(self, list tour, const double* path, int condition, int arrive, int leave)
     cdef list detour(self, list tour, const double* path, int first, int last, const unsigned char* axes)
+    cdef list linger(self, list tour, int condition, int before)
     cdef list tighten(self, list tour)
     cdef list pull(self, list tour)
     cdef list repeat(self, list tour)

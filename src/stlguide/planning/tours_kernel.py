@@ -185,6 +185,17 @@ class Editor:
             tour = self._insert(tour, stop_of(sample, sample, VIA, point))
         return tour
 
+    def linger(self, tour, condition, before):
+        """Lengthen the last stop for `condition` that comes `before` a sample; None if none does."""
+        stop: Stop
+        for place in range(len(tour) - 1, -1, -1):
+            stop = tour[place]
+            if stop.condition == condition and stop.arrive < before:
+                most: cython.int = self.steps // 100 + 1
+                arrive, leave = stop.arrive - self.between(0, most), stop.leave + self.between(1, most)
+                return in_time([*tour[:place], self._at(stop, arrive, leave), *tour[place + 1 :]])
+        return None
+
     def tighten(self, tour):
         """Drop the detours, and serve each condition where that makes the whole tour shortest."""
         stop: Stop
