@@ -32,13 +32,6 @@ def effort_along(grid: Grid) -> np.ndarray:
     return np.minimum(energy / least, settings.MOST_EFFORT)
 
 
-def coasts(scene: Scene) -> bool:
-    """Whether the equation of some coordinate reads no input. A simulator has none to tell by."""
-    system = scene.problem.system
-    reads = (read for axis, read in enumerate(system.reads) if axis in scene.coordinates)
-    return any(set(read).isdisjoint(system.inputs) for read in reads)
-
-
 @np.errstate(all="ignore")
 def motion_of(grid: Grid, usual: float) -> tuple[np.ndarray, np.ndarray]:
     """The covariance (axes, stages, stages) and the mean (stages, axes) of the coordinates, if a

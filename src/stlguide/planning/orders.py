@@ -5,7 +5,7 @@ costs depends so much on its timing that each is paced before it is compared: fi
 legs, and the best again round the obstacles.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple
@@ -16,9 +16,12 @@ from stlguide.planning import settings
 from stlguide.planning.efforts import motion_of
 from stlguide.planning.grid import Grid
 from stlguide.planning.orders_kernel import Pacer
+from stlguide.planning.roadmap import are_free
 from stlguide.planning.sketch_kernel import Population
 from stlguide.runtime.budget import Budget
 from stlguide.stl.normal import Node
+
+_STAY = 5  # its column in a `Visit`
 
 
 class _Tour(NamedTuple):
@@ -42,8 +45,13 @@ class Orders:
     """`conditions` are those of the sketches, and `anchors` gives points at which one holds."""
 
     def __init__(
-        self, grid: Grid, conditions: list[Node], anchors: Callable[[int], np.ndarray]
+        self,
+        grid: Grid,
+        conditions: list[Node],
+        anchors: Callable[[int], np.ndarray],
+        effort: np.ndarray,
     ) -> None:
+        self._dear = effort > settings.DEAR_AXIS
         self._grid, self._anchors, self._motion = grid, anchors, cache(partial(motion_of, grid))
         places = {node: place for place, node in enumerate(conditions)}
         # Of the skeleton's conditions among those. One more stands for a corner, which serves none.
@@ -63,9 +71,13 @@ class Orders:
             return population.paths([])
         pacer = partial(pacer, *self._motion(2 ** np.rint(np.log2(cost))))
         tours = _cheapest(_tour(pacer, visits, anchors), rng, budget)
-        tours = [self._with_corners(pacer, tour, population) for tour in tours]
+        ways = [(tour, self._legs(tour, population)) for tour in tours]
+        tours = [self._routed(pacer, *way).paced(budget) for way in ways]
+        for place in np.argsort([tour.cost for tour in tours])[: settings.ORDERS_FLIPPED]:
+            for legs in self._flips(*ways[place], population):
+                tours.append(self._routed(pacer, ways[place][0], legs).paced(budget))
         for count in settings.ORDERS_KEPT:
-            tours = _best([tour.paced(budget) for tour in tours], count, settings.ORDERS_WITHIN)
+            tours = [tour.paced(budget) for tour in _best(tours, count, settings.ORDERS_WITHIN)]
         return population.paths([population.stops(self._calls(tour)) for tour in tours])
 
     def _visits_of(self, sketch: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -85,27 +97,43 @@ class Orders:
             visits.append((condition, first, len(anchors) - 1, 0, 0, stay, arrive, near, near))
         return kept + np.zeros(due.shape), np.array(visits, np.intc), anchors
 
-    def _with_corners(
-        self, pacer: Callable[..., Pacer], tour: _Tour, population: Population
-    ) -> _Tour:
-        """A corner is free along a dear axis, unless the way goes out of its way there."""
-        legs = iter(population.corners(population.through(self._calls(tour))))
-        dear = np.asarray(population.editor.effort) > settings.DEAR_AXIS
-        visits, anchors, here = [], [*tour.anchors], self._motion(0.0)[1][0]
-        for visit in tour.visits.tolist():
-            *_, stay, _, entry, exit_ = visit
-            for corner in np.reshape(next(legs), (-1, len(here))):
-                corner[dear & ((corner - here) * (corner - anchors[entry]) <= 0)] = np.nan
+    def _legs(self, tour: _Tour, population: Population) -> list[list]:
+        """For each visit, the corners of the shortest way to it."""
+        legs = population.corners(population.through(self._calls(tour)))
+        calls = 1 + (tour.visits[:, _STAY] > 0)
+        return [legs[first] for first in calls.cumsum() - calls]
+
+    def _flips(self, tour: _Tour, legs: list[list], population: Population) -> Iterator[list[list]]:
+        """One of the legs takes the other side of what it goes round."""
+        scene, condition = self._grid.scene, self._places[tour.visits[0, 0]]
+        for k, (here, there) in enumerate(self._ends(tour)):
+            if legs[k]:
+                middle = (here + there) / 2
+                across = middle + np.c_[[1, 1.5, 2.5, 4]] * (middle - np.mean(legs[k], 0))
+                for point in across[are_free(scene, across * scene.size[scene.coordinates])][:1]:
+                    calls = [(1, condition, each) for each in (here, point, there)]
+                    _, out, back, _ = population.corners(population.through(calls))
+                    way = out + [point] * (not (out and back)) + back
+                    yield [*legs[:k], way, *legs[k + 1 :]]
+
+    def _ends(self, tour: _Tour) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        entries, exits = tour.anchors[tour.visits[:, -2:].T]
+        return zip([self._motion(0.0)[1][0], *exits], entries, strict=False)
+
+    def _routed(self, pacer: Callable[..., Pacer], tour: _Tour, legs: list[list]) -> _Tour:
+        """Corners are visits too. Along a dear axis they are free, unless they lie out of the way."""
+        if not any(legs):
+            return tour
+        visits, anchors = [], [*tour.anchors]
+        for visit, leg, (here, there) in zip(tour.visits, legs, self._ends(tour), strict=True):
+            for corner in map(np.array, leg):
+                corner[self._dear & ((corner - here) * (corner - there) <= 0)] = np.nan
                 own = [len(anchors)] * 2
                 visits.append([len(self._places) - 1, *own, 1, self._grid.steps, 0, 0, *own])
                 anchors.append(corner)
-            if stay:
-                next(legs)
-            visits.append(visit)
-            here = anchors[exit_]
-        if len(visits) > len(tour.visits):
-            tour = _tour(pacer, np.array(visits, np.intc), np.array(anchors))
-            tour.pacer.spread(tour.visits)
+            visits.append(visit.tolist())
+        tour = _tour(pacer, np.array(visits, np.intc), np.array(anchors))
+        tour.pacer.spread(tour.visits)
         return tour
 
     def _calls(self, tour: _Tour) -> list[tuple[int, int, np.ndarray]]:

@@ -30,7 +30,7 @@ def coarse_grid(scene: Scene, refinement: int = 1) -> tuple[int, float]:
         swinging = np.where(abs(rates[0].imag) > -rates[0].real, abs(rates[0]), 0)
         fastest = settings.TURN_A_STEP * float(max(swinging.max(), rates[0].real.max()))
     wanted = max(
-        settings.STEPS_A_VISIT * visits,
+        (settings.STEPS_A_TURN if visits > 2 and scene.coasts else settings.STEPS_A_VISIT) * visits,
         problem.horizon * max([fastest / settings.TURN_A_STEP, *(2 / ends)]),
     )
     # A grid whose steps leap over obstacles ranks routes wrongly, however many steps it saves.

@@ -53,13 +53,29 @@ def roadmaps(
     return graphs
 
 
-def unblocked(scene: Scene, places: np.ndarray) -> np.ndarray:
-    """Those that lie in no obstacle, if any do. What is unknown of a place counts in its favour."""
+def are_free(scene: Scene, places: np.ndarray) -> np.ndarray:
+    """Whether each lies in no obstacle. What is unknown of a place counts in its favour."""
     problem, signals = scene.problem, scene.problem.system.signals
     points = np.full((len(places), len(signals)), np.nan)
     points[:, scene.coordinates] = places
     kept = tape_of(signals, (*_always_kept(scene.form.root, problem.horizon),))
-    free = ~(kept.stacked(*points.T) < problem.min_robustness).any(0)
+    return ~(kept.stacked(*points.T) < problem.min_robustness).any(0)
+
+
+def unblocked(scene: Scene, margin: Expr, places: np.ndarray) -> np.ndarray:
+    """Those of a condition's `places` that are free, if any are.
+
+    They lie on its near side. If walls cover most of that, points within and beyond it are tried.
+    """
+    free = are_free(scene, places)
+    if free.mean() < 0.5:
+        rng, points = scene.rng(6), np.tile(np.r_[scene.rest, 0], (settings.FURTHER_ANCHORS, 1))
+        size, around = scene.size[scene.coordinates], rng.choice(places, len(points))
+        around += size * rng.normal(size=around.shape) * np.geomspace(0.01, 0.3, len(points))[:, None]
+        points[:, scene.coordinates] = np.where(np.isnan(around), scene.landmarks[0], around)
+        more, values = scene.project(margin, points)
+        more = np.where(np.isnan(around), np.nan, more)[values >= scene.problem.min_robustness]
+        places, free = np.r_[places, more], np.r_[free, are_free(scene, more)]
     return places[free] if free.any() else places
 
 

@@ -95,6 +95,13 @@ class Scene:
     def upper_bound(self) -> float:
         return upper_bound(self.problem).value
 
+    @property
+    def coasts(self) -> bool:
+        """Whether the equation of some coordinate reads no input. A simulator has none to tell by."""
+        system = self.problem.system
+        reads = (read for axis, read in enumerate(system.reads) if axis in self.coordinates)
+        return any(set(read).isdisjoint(system.inputs) for read in reads)
+
     @cached_property
     def floor(self) -> Floor | None:
         limits = [

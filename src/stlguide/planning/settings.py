@@ -18,6 +18,7 @@ LARGEST_ANGLE = 1.5  # radians: a quarter turn changes all that the task reads o
 # The coarse grid
 FEWEST_STEPS, MOST_STEPS = 24, 120  # fewer cannot bend round an obstacle; more only cost time
 STEPS_A_VISIT, MOST_RECURRENCES = 12, 30
+STEPS_A_TURN = 20  # for each visit of a system that coasts, whose cost is far touchier about timing
 TURN_A_STEP = 0.5  # radians of the fastest natural motion
 
 MOST_REFINEMENT = 4  # the factor on those steps after starts that solved nothing
@@ -28,6 +29,7 @@ ROADMAP_WORK = 1e8  # the most nodes times operations to test one
 INTRICATE = 0.35  # a lattice with this share of its edges blocked is refined, to a third of that
 PROBED_EDGES = 1000
 MOST_CORNERS, ALL_JOINED = 2000, 48  # of obstacles; and those of which every pair is tried
+FURTHER_ANCHORS = 32
 CORNERS_AN_EDGE = 6
 FARTHEST_WALL = 60.0  # beyond this, a scene counts as open
 
@@ -49,9 +51,10 @@ DISTINCT = 0.07  # routes whose outlines are closer than this count as one
 MOST_ORDERED = 12  # visits
 REORDERINGS, PACINGS_A_VISIT = 8, 20  # times the square of the visits; and trials after each
 ORDERS_ROUTED, DEAR_AXIS = 24, 4.0
-UNORDERED = 6
+ORDERS_FLIPPED = 6
+UNORDERED = 4
 PRICE_OF_LIMITS = 3.0
-ORDERS_BRED, ORDERS_KEPT, ORDERS_WITHIN = 16, (12, 8, 8), 3.0
+ORDERS_BRED, ORDERS_KEPT, ORDERS_WITHIN = 16, (16, 10), 3.0
 
 # Errands
 MOST_PLACES, PLACES_A_CONDITION, LEAST_SHORTENING = 40, 9, 1e-3  # enough for the corners of two boxes

@@ -13,7 +13,7 @@ import numpy as np
 
 from stlguide.expr.tree import Expr
 from stlguide.planning import settings
-from stlguide.planning.efforts import coasts, effort_along
+from stlguide.planning.efforts import effort_along
 from stlguide.planning.errands import Errands, errands_of, spread_places
 from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
@@ -55,11 +55,12 @@ class Sketcher:
         self._visits, self._errands = visits_of(scene), dict[int, Errands]()
         self._work = 0.01 + 1e-5 * len(grid.row_size) * grid.steps  # of one sketch
         plain = not (grid.reserves.rates or scene.moves or scene.reads_inputs)
-        self._coasts = self._visits > 2 and plain and coasts(scene)
+        self._coasts = self._visits > 2 and plain and scene.coasts
         self._effort = effort_along(grid)
         for heading in self.headings:  # which way it faces at the start says nothing
             self._effort[np.isin(scene.coordinates, heading.plane)] = 1
         self._effort[list(grid.reserves.rates)] = 0
+        self._anchors = cache(self._find_anchors)
         self._roadmaps = cache(partial(roadmaps, scene, self._margins, self._effort))
 
     @cached_property
@@ -98,11 +99,11 @@ class Sketcher:
         )
         return lambda seed, budget: Population(editor(seed), budget.check, *shared)
 
-    def _anchors(self, condition: int) -> tuple[np.ndarray, np.ndarray | None]:
+    def _find_anchors(self, condition: int) -> tuple[np.ndarray, np.ndarray | None]:
         scene, reserves, margin = self._grid.scene, self._grid.reserves, self._margins[condition]
         found = reserves.stations if self._is_reserved(margin) else scene.anchors(margin)
-        if found.phases is None and self._visits > 1:
-            return unblocked(scene, found.points) / self._size, None
+        if found.phases is None and self._visits > 1 and not self._is_obstacle[condition]:
+            return unblocked(scene, margin, found.points) / self._size, None
         return found.points / self._size, found.phases
 
     def _is_reserved(self, margin: Expr) -> bool:
@@ -168,7 +169,7 @@ class Sketcher:
 
     @cached_property
     def _orders(self) -> Orders:
-        return Orders(self._grid, self._conditions, lambda place: self._anchors(place)[0])
+        return Orders(self._grid, self._conditions, lambda place: self._anchors(place)[0], self._effort)
 
     def _sweeps(self, population: Population, rng: np.random.Generator) -> np.ndarray:
         """Smooth arcs through the best tour's visits, blind to obstacles.
