@@ -130,7 +130,7 @@ AGREEING_STARTS, MOST_STARTS, MOST_FAILURES = 3, 14, 7
 # The work after which no new start is made: if two agree, if the best stands alone, if none solved.
 SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 8000.0, 17_000.0, 20_000.0
 DOUBTFUL_WORK = 800.0  # a search that took more has many optima, and one more start must agree
-UNSEEN = 0.2
+UNSEEN = 0.15
 BY_CHANCE = 3  # two starts that agree settle nothing, if there were over this many for each
 LARGE = 30_000  # steps times rows times visits, from which spare cores start at once
 LEAST_WORK = 100.0  # where the dynamics are not linear and starts are cheap, more of them are made

@@ -161,7 +161,7 @@ class Sketcher:
         sketches, ordered = self._trajectories(paths), paths[:0]
         if len(annealed):
             sketches = self._trajectories(np.concatenate([paths[:6], annealed, paths[6:]]))
-        if self._coasts:
+        if self._coasts and (number or not self._grid.dynamics.linear):
             ordered = self._orders(sketches[0], population, rng, budget)
         if len(ordered):
             sketches = np.concatenate([self._trajectories(ordered), sketches[: settings.UNORDERED]])
