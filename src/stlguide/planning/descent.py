@@ -181,5 +181,13 @@ class Descent:
         self._grid.expect_cost(self._routes[0].plan.objective)
 
 
+def retimed(fine: Grid, plan: Plan, rng: np.random.Generator, budget: Budget) -> Iterator[Plan]:
+    """The best plan after each batch of a short descent on the problem's own grid."""
+    neighbours = Neighbours(fine, rng, local=not plan.violation)
+    effort = settings.FINE_PATIENCE, settings.FINE_WORK
+    descent = Descent(fine, neighbours, fine.final_effort, budget, *effort)
+    return (best for best, *_ in descent([plan]))
+
+
 def _digest(required: np.ndarray) -> int:
     return hash(required.tobytes())

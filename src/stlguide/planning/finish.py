@@ -10,9 +10,8 @@ from stlguide.evaluate.judge import Run, follow, judge, rank, replay
 from stlguide.expr.tape import tape_of
 from stlguide.planning import settings
 from stlguide.planning.cuts import Cuts
-from stlguide.planning.descent import Descent
+from stlguide.planning.descent import retimed
 from stlguide.planning.grid import Grid, Plan, sample_at
-from stlguide.planning.moves import Neighbours
 from stlguide.planning.start import Explorer
 from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget
@@ -37,23 +36,15 @@ class Finisher:
         self.source: tuple[Grid, Plan] | None = None
 
     def fine_grid(self, like: Grid | None = None, cuts: np.ndarray | None = None) -> Grid:
-        steps, dt = self._problem.steps, self._problem.dt
-        cost_size = like.cost_size if like else None
-        fine = self.explorer.grid(steps, dt, cuts, exact=True, chords=self.chords)
-        fine.cost_size = cost_size or fine.cost_size
-        return fine
+        return self.explorer.fine_grid(like, self.chords, cuts)
 
     def __call__(self, grid: Grid, trajectory: np.ndarray, *, shifts: bool) -> Run:
         """Converge from a trajectory on `grid`, try `shifts` of the schedule, and verify."""
         fine = self.fine_grid(grid)
         plan, run = self._converge(fine, fine.resample(trajectory, grid.times))
-        if shifts:
-            neighbours = Neighbours(fine, self._rng, local=not plan.violation)
-            effort = settings.FINE_PATIENCE, settings.FINE_WORK
-            descent = Descent(fine, neighbours, fine.final_effort, self._budget, *effort)
-            for better, *_ in descent([plan]):
-                if better is not plan:
-                    plan, run = self._sharpened(fine, better)
+        for better in retimed(fine, plan, self._rng, self._budget) if shifts else ():
+            if better is not plan:
+                plan, run = self._sharpened(fine, better)
         return run if run.solved or plan.violation else self._repair(fine, plan, run)
 
     def _converge(self, fine: Grid, guess: np.ndarray) -> tuple[Plan, Run]:

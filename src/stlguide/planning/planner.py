@@ -40,7 +40,6 @@ class Planner:
         self.finisher = Finisher(problem, self._rng, self.budget, self._report_run)
         # Of each independent start, the cost or minus the robustness; infinite if it found no plan.
         self.objectives: list[float] = []
-        self._finished: dict[int, list[tuple[float, float]]] = {}  # plans' keys, by their steps
         self._skipped: Places | None = None
         self._unfinished: tuple[Grid, Plan] | None = None
 
@@ -125,7 +124,7 @@ class Planner:
     def _skip(self, places: Places) -> None:
         """From now on, plan to reach all places of arrival but these."""
         if places != self._skipped:
-            self._skipped, self._finished = places, {}
+            self._skipped = places
             given = self._seed, self._extra_margin, self._stages, self._note
             self.finisher.explorer = Explorer(to_plan(self.problem, places), *given)
             self._ahead = Ahead(self.finisher.explorer, self.budget)
@@ -142,7 +141,11 @@ class Planner:
                     plan = found.plans[0]
                     self.objectives.append(np.inf if plan.violation else float(plan.objective))
                     known = self.finisher.best
-                    self._finish(grid, found.plans, first=tally.is_record(start, plan))
+                    if found.refined is not None:
+                        fine = self.finisher.fine_grid(grid)
+                        self.finisher(fine, found.refined, shifts=False)
+                    if tally.is_record(start, plan):
+                        self._finish(grid, found.plans[found.refined is not None :], first=found.refined is None)
                     tally.add(start, plan, self._has_improved_on(known))
                     self._unfinished = None
                     if not self.conclude().solved:
@@ -198,9 +201,8 @@ class Planner:
         # A search that works to a tolerance can walk through a wall that is thinner than that.
         stuck = self.finisher.best is not None and not self.finisher.best.solved
         berth, known = settings.BERTH * (stuck and number % 2), () if stuck else tally.known()
-        return Start(
-            number, tally.refinement, self.finisher.chords, berth, self._target(number), known
-        )
+        chords, bar = self.finisher.chords, self._bar(known) if self._stages.moves == 1 else -np.inf
+        return Start(number, tally.refinement, chords, berth, self._target(number), known, bar)
 
     def _run(self, starts: list[Start]) -> Generator[tuple[Grid, Found], None, None]:
         with closing(self._ahead(starts)) as results:
@@ -232,23 +234,19 @@ class Planner:
         """The `first` plan if asked, and those that might win."""
         thorough, coarse = self._stages.moves == 1, grid.steps != self.problem.steps
         for plan in plans[: settings.FINISHED]:
-            promising = first and (plan is plans[0] or self._might_win(plan, settings.SAME))
-            if promising or (thorough and self._is_underrated(grid, plan)):
-                self._finished.setdefault(grid.steps, []).append(plan.key)
+            if (first and plan is plans[0]) or self._might_win(plan, settings.SAME):
                 run = self.finisher(grid, plan.trajectory, shifts=thorough and coarse)
                 if thorough and not (run.solved or coarse or plan.violation):  # it was too tight
                     self.finisher(grid, plan.trajectory, shifts=True)
 
-    def _is_underrated(self, grid: Grid, plan: Plan) -> bool:
-        """Where the problem's own grid did much better than a coarse one, a near rival may gain more."""
-        best = self.finisher.best
-        known = [value for violation, value in self._finished.get(grid.steps, ()) if not violation]
-        if plan.violation or not (known and best and best.solved):
-            return False
-        reached = rank(self.problem, best)[-1]
-        tried = any(abs(plan.objective - value) <= settings.SAME * abs(value) for value in known)
-        hope = plan.objective - settings.FLATTERY * (min(known) - reached)
-        return _is_lower(reached, min(known), settings.NEAR_BEST) and hope < reached and not tried
+    def _bar(self, known: tuple[float, ...]) -> float:
+        """The objective on a coarse grid below which a plan is worth refining. Where refining has
+        gained much, a near rival may gain more."""
+        if not (known and (best := self.finisher.best) and best.solved):
+            return np.inf
+        least, reached = min(known), rank(self.problem, best)[-1]
+        gained = _is_lower(reached, least, settings.NEAR_BEST)
+        return least + (settings.FURTHER_GAIN * (least - reached) if gained else -settings.SAME * abs(least))
 
     def _might_win(self, plan: Plan, by: float) -> bool:
         """Whether a plan on a coarse grid promises to beat the best run by that share."""

@@ -138,7 +138,7 @@ PLAIN_MOVES = 30  # with fewer neighbours to try, a convex problem has no more t
 SAME = 0.005  # objectives within this share agree
 NEAR_BEST = 0.02  # a start within this share of the best one bears it out
 MISLEADING = 0.05  # a coarse grid that promised this share more than it kept is refined
-FLATTERY = 1.5
+FURTHER_GAIN, DEAR_START = 0.6, 400.0
 FINISHED = 3  # routes that go on to the problem's own grid, as a coarse one can flatter
 
 # Teams

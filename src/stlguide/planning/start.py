@@ -12,7 +12,7 @@ import numpy as np
 
 from stlguide.evaluate.rollout import rollout
 from stlguide.planning import settings
-from stlguide.planning.descent import Descent
+from stlguide.planning.descent import Descent, retimed
 from stlguide.planning.grid import Grid, Plan, trajectory_of
 from stlguide.planning.moves import Neighbours
 from stlguide.planning.resolution import coarse_grid
@@ -39,6 +39,7 @@ class Start:
     With a `target`, it first seeks that much robustness. Routes to a target keep a wider berth, and
     its violation falls with each bottleneck that is eased, where the robustness moves only with the
     last. `known` are the objectives of the local optima that earlier starts found on this grid.
+    A long start refines its best plan itself if that is below `bar`, so that no core waits for it.
     """
 
     number: int = 0
@@ -47,6 +48,7 @@ class Start:
     berth: float = 0.0
     target: float | None = None
     known: tuple[float, ...] = ()
+    bar: float = -np.inf
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Found:
     plans: list[Plan]  # the best of each route, best first
     cost_size: float
     plain: bool  # whether there was so little to choose that one start will do
+    refined: np.ndarray | None  # the best plan's trajectory, retimed on the problem's own grid
 
 
 @dataclass(eq=False)
@@ -81,6 +84,13 @@ class Explorer:
         grid.cost_size = grid.transcription.cost_size
         return grid
 
+    def fine_grid(self, like: Grid | None, chords: int, cuts: np.ndarray | None = None) -> Grid:
+        """The problem's own, with the scale of the cost that `like` has."""
+        cost_size = like.cost_size if like else None
+        fine = self.grid(self.problem.steps, self.problem.dt, cuts, exact=True, chords=chords)
+        fine.cost_size = cost_size or fine.cost_size
+        return fine
+
     def grid_of(self, start: Start) -> Grid:
         return self.grid(*self.coarse(start.refinement), chords=start.chords, berth=start.berth)
 
@@ -99,7 +109,21 @@ class Explorer:
         convex = grid.dynamics.linear and grid.problem.cost is not None and not grid.scene.moves
         few_moves = budget.rollouts - len(guesses) < settings.PLAIN_MOVES
         plain = convex and one_visit and few_moves and sketcher.obstacles < settings.FEW_OBSTACLES
-        return Found(plans[: settings.MOST_ROUTES], grid.cost_size, plain)
+        cost_size, refined = grid.cost_size, self._refined(grid, plans[0], start, rng, budget)
+        return Found(plans[: settings.MOST_ROUTES], cost_size, plain, refined)
+
+    def _refined(
+        self, grid: Grid, plan: Plan, start: Start, rng: np.random.Generator, budget: Budget
+    ) -> np.ndarray | None:
+        wanted = grid.steps != self.problem.steps and budget.work > settings.DEAR_START
+        if plan.violation or not (wanted and plan.objective < start.bar):
+            return None
+        fine = self.fine_grid(grid, start.chords)
+        guess = fine.resample(plan.trajectory, grid.times)
+        (plan,) = fine.solve(guess[None], fine.final_effort, budget)
+        if plan.violation < np.inf:
+            *_, plan = retimed(fine, plan, rng, budget)
+        return None if plan.violation else plan.trajectory
 
     def aimed(self, grid: Grid, start: Start) -> Grid:
         """The grid on which the start's target is the margin."""
