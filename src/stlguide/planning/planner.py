@@ -167,7 +167,8 @@ class Planner:
 
     def _is_done(self, tally: "_Tally", work: float, with_next: float, agreed: bool) -> bool:
         if self.conclude().solved:
-            return self.settled or agreed or with_next > settings.LONE_WORK
+            allowed = settings.LONE_WORK if tally.starts > 2 else settings.UNSOLVED_WORK
+            return self.settled or agreed or with_next > allowed
         failed = work > settings.UNSOLVED_WORK or tally.starts >= settings.MOST_FAILURES
         return self.settled or failed
 

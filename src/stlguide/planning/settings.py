@@ -128,7 +128,7 @@ MOST_EVENTS = 24  # binding samples whose timing is searched together
 MOST_MODES = 4  # that are tried, of a system that starts on the edge between them
 AGREEING_STARTS, MOST_STARTS, MOST_FAILURES = 3, 14, 7
 # The work after which no new start is made: if two agree, if the best stands alone, if none solved.
-SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 8000.0, 17_000.0, 20_000.0
+SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 8000.0, 14_500.0, 20_000.0
 DOUBTFUL_WORK = 800.0  # a search that took more has many optima, and one more start must agree
 UNSEEN = 0.15
 BY_CHANCE = 3  # two starts that agree settle nothing, if there were over this many for each
