@@ -149,7 +149,105 @@ def climbs(rng, goals=5):
     )
 
 
-KINDS = {kind.__name__: kind for kind in (keys, gap, stations, battery, errands, climbs)}
+def inspection(rng):
+    """A quadrotor hovers at a point on each side of a tower, and flies home."""
+    sides, along = np.array([[-1, 0], [0, 1], [1, 0], [0, -1]]), rng.uniform(-3, 3, (4, 1))
+    places = [9, 0] + sides * rng.uniform(5.5, 7, (4, 1)) + sides[:, ::-1] * along
+    task = (
+        "all(F G[0,1] ball((x, y, z), s, 0.6) for s in spots) & F[27,28] norm(x, y, z - 1) <= 0.6"
+        " & G (z >= 0.4 & !box((x, y, z), (5, -4, -1), (13, 4, 11)))"
+    )
+    return (
+        _head(task, 28, 0.1)
+        + f"""
+        [system]
+        inputs = ["lift", "nod", "tip"]
+        limits = ["4 <= lift <= 16", "abs(nod) <= 8", "abs(tip) <= 8", "norm(pitch, roll) <= 0.6"]
+        start = {{ x = 0, y = 0, z = 1, u = 0, v = 0, w = 0, pitch = 0, roll = 0, q = 0, p = 0 }}
+        [system.rate]
+        x = "u"
+        y = "v"
+        z = "w"
+        u = "lift * sin(pitch) * cos(roll) - 0.12 * u"
+        v = "-lift * sin(roll) - 0.12 * v"
+        w = "lift * cos(pitch) * cos(roll) - 9.81 - 0.12 * w"
+        pitch = "q"
+        roll = "p"
+        q = "nod"
+        p = "tip"
+        [cost]
+        running = "(lift - 9.81)^2 + 0.02 * (nod^2 + tip^2) + 0.1 * (p^2 + q^2)"
+        [define]
+        spots = {_listed(np.c_[places, rng.uniform(2, 9, 4)])}
+    """
+    )
+
+
+def parking(rng):
+    """A van, seen as three discs, stops at the kerb: between two others, or beyond them."""
+    gap, (x, y) = rng.uniform(6.8, 7.8), _listed(rng.uniform([-2, 3.4], [9, 4]))
+    task = "F G[0,1] (y <= 1.25 & abs(sin(h)) <= 0.1 & abs(v) <= 0.05) & G (clear & 1 <= y <= 5)"
+    return (
+        _head(task, 24, 0.2)
+        + f"""
+        [system]
+        inputs = ["a", "w"]
+        limits = ["abs(a) <= 1.2", "abs(w) <= 0.5", "abs(s) <= 0.6", "abs(v) <= 2"]
+        start = {{ x = {x}, y = {y}, h = 0, v = 0, s = 0 }}
+        rate = {{ x = "v * cos(h)", y = "v * sin(h)", h = "v * tan(s) / 2.8", v = "a", s = "w" }}
+        [cost]
+        running = "a^2 + w^2"
+        [define]
+        discs = [0, 1.4, 2.8]
+        vans = {_listed([-3.8, -2.4, -1, gap + 1, gap + 2.4, gap + 3.8])}
+        clear = "all(norm(x + d*cos(h) - c, y + d*sin(h) - 1) >= 2 for d in discs for c in vans)"
+    """
+    )
+
+
+def rovers(rng, sites=5):
+    """Two robots share a survey, and neither stays away from the dock for long."""
+    angles = rng.uniform(0, 2 * np.pi) + np.arange(sites) * 2 * np.pi / sites
+    places = rng.uniform(3, 5.5, (sites, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    task = (
+        "all(F any(ball((x[i], y[i]), s, 0.5) for i in range(n)) for s in sites)"
+        " & all(G[0,15] F[0,25] norm(x[i], y[i]) <= 1.5 for i in range(n)) & G apart"
+    )
+    system = _ROBOTS.format(x=[-0.5, 0.5], y=[0, 0], n=2)
+    return _head(task, 40, 0.5) + system + f"sites = {_listed(places)}\n"
+
+
+def corridor(rng, robots=4):
+    """Sliding robots cross a passage one at a time, with as wide a margin as they can."""
+    x, y = -rng.uniform(3, 7, robots), 1.5 * (np.arange(robots) - robots / 2 + rng.random(robots))
+    return f"""
+        task = "all(F x[i] >= 1 for i in range(n)) & G (clear & alone)"
+        horizon = 4
+        dt = 0.04
+        [system]
+        inputs = ["ax[{robots}]", "ay[{robots}]"]
+        limits = ["abs(ax) <= 4", "abs(ay) <= 4"]
+        start = {{ x = {_listed(x)}, y = {_listed(y)}, u = {[0] * robots}, v = {[0] * robots} }}
+        rate = {{ x = "u", y = "v", u = "ax", v = "ay" }}
+        [define]
+        n = {robots}
+        clear = "all(abs(x[i]) >= 0.6 | abs(y[i]) <= 1.5 for i in range(n))"
+        alone = "all(abs(x[i]) >= 0.6 | abs(x[j]) >= 0.6 for i, j in pairs(n))"
+    """
+
+
+def strip(rng):
+    """A thin strip lies across the way, and may be crossed only at a crawl."""
+    left, (low, high) = rng.uniform(1, 4), rng.uniform(0.5, 3, 2)
+    corners = _listed([[left, -low], [left + rng.uniform(0.01, 0.08), high]])
+    inside = f"box((x, y), {corners[0]}, {corners[1]})"
+    task = f"F ball((x, y), (5, 0), 0.4) & G ({inside} -> norm(ux, uy) <= 0.15)"
+    system = 'start = { x = 0, y = 0 }\nrate = { x = "ux", y = "uy" }\n'
+    return _head(task, 10, 0.25) + _ROVER + system
+
+
+_ALONE = keys, battery, errands, climbs, inspection, parking, strip
+KINDS = {kind.__name__: kind for kind in (*_ALONE, gap, stations, rovers, corridor)}
 
 
 def scene(kind, seed, *size):

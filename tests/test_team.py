@@ -103,4 +103,4 @@ def test_every_promising_sharing_is_planned_before_rounds_count_as_agreeing(monk
     monkeypatch.setattr(Team, "__call__", lambda *given: tasks.add(given[1].task) or play(*given))
     goals = (f"F ({at(0, 3, y)} | {at(1, 3, y)})" for y in (2, -2, 0))
     assert stlguide.solve(pair(" & ".join(goals) + " & G apart")).solved
-    assert len(tasks) == 4
+    assert len(tasks) == 6  # all but the two in which one robot does everything

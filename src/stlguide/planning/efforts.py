@@ -38,8 +38,8 @@ def motion_of(grid: Grid, usual: float) -> tuple[np.ndarray, np.ndarray]:
     run's probability falls exponentially with its cost.
 
     That is the linear-quadratic regulator under noise. Where it cannot steer some coordinate, as
-    for a car at rest, each is taken for a double integrator. It knows no limits, so a bounded signal
-    gets a price in their place, in proportion to the `usual` cost of a tour.
+    for a car at rest, each is taken for a double integrator. It knows no limits, so a bounded
+    signal gets a price in their place, in proportion to the `usual` cost of a tour.
     """
     scene, count, stages = grid.scene, len(grid.problem.start), grid.steps + 1
     columns, axes = np.array(scene.coordinates) + 1, np.arange(len(scene.coordinates))
@@ -58,7 +58,10 @@ def motion_of(grid: Grid, usual: float) -> tuple[np.ndarray, np.ndarray]:
         to_go = both[own, own] - both[own, inputs] @ gain
         loops.append((step[:, own] - pushes @ gain, pushes @ noise @ pushes.T))
     state, variance, mean = np.eye(count + 1)[0], 0 * to_go, np.zeros((stages, len(axes)))
-    past, covariance = np.zeros((count + 1, len(axes), stages)), np.zeros((len(axes), stages, stages))
+    past, covariance = (
+        np.zeros((count + 1, len(axes), stages)),
+        np.zeros((len(axes), stages, stages)),
+    )
     for stage, (loop, noise) in enumerate(reversed(loops), 1):
         state, variance = loop @ state, loop @ variance @ loop.T + noise
         past = np.tensordot(loop, past, 1)

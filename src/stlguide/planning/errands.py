@@ -80,10 +80,11 @@ class Errands:
             for c, node in enumerate(conditions):  # anchors have only just the margin
                 self._truth[i, ..., c] = signals[node][:, 1:] >= 0.95 * grid.problem.min_robustness
         # A plan can dart through what triggers a deadline, if that lies round a place.
-        for c in (c for c, node in enumerate(conditions) if node not in errands_of(grid)):
+        awaited, samples = errands_of(grid), np.arange(grid.steps)
+        for c in (c for c, node in enumerate(conditions) if node not in awaited):
             for along in (self._truth[..., c], self._truth[..., ::-1, c]):
                 inside = along.argmax(-1)[..., None]
-                along |= (np.arange(grid.steps) > settings.DARTING * inside) & (np.arange(grid.steps) < inside)
+                along |= (samples > settings.DARTING * inside) & (samples < inside)
 
     def __call__(self, population: Population, budget: Budget) -> np.ndarray:
         """The paths of the best distinct tours, which are offered to `population` too.
@@ -97,14 +98,15 @@ class Errands:
             settings.TRIALS_A_VISIT * visits_of(grid.scene), settings.MOST_TRIAL_STEPS // grid.steps
         )
         for turn in range(settings.ERRAND_ANNEALINGS):
-            best = min(annealer.found.values(), default=(0, []))[1]
-            annealer(best if turn >= settings.FRESH_ANNEALINGS else [], trials)
+            fresh = turn < settings.FRESH_ANNEALINGS or not annealer.found
+            annealer([] if fresh else min(annealer.found.values())[1], trials)
             budget.add(2e-5 * trials * grid.steps)
         tours = [
             population.through([(time, *self._places[place]) for place, time in calls])
             for _, calls in sorted(annealer.found.values())[: settings.ERRANDS_COMPARED]
         ]
-        paths = population.paths(tours)
-        kept = distinct(outlines(paths), settings.DISTINCT)[: settings.ERRANDS_KEPT] if tours else []
+        if not len(paths := population.paths(tours)):
+            return paths
+        kept = distinct(outlines(paths), settings.DISTINCT)[: settings.ERRANDS_KEPT]
         population.admit([tours[place] for place in kept])
         return paths[kept]

@@ -103,7 +103,10 @@ class Annealer:
         for k in range(1, self.count):
             key = key * 1_000_003 + self.purposes[self.places[k]] + 1
         if key not in self.found or length < self.found[key][0]:
-            self.found[key] = length, [(self.places[k], self.times[k]) for k in range(1, self.count)]
+            self.found[key] = (
+                length,
+                [(self.places[k], self.times[k]) for k in range(1, self.count)],
+            )
 
     @cython.cfunc
     def _vary(self) -> cython.bint:

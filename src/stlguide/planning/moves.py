@@ -76,8 +76,13 @@ class Neighbours:
         least = (1e-3 if self._local else 1e-4) * abs(plan.objective)
         balanced = [each for each in timing.balanced(settings.POWERS) if each[1] > least]
         shifted = (timing.shifted(events, to) for to in self._shifts(plan, events, least))
-        options = chain((to for to, _ in balanced), (to for to in shifted if to is not None))
-        moves = (Move(warped(plan.trajectory, timing.events, to)) for to in options)
+        bold, own = [to for to, _ in balanced], timing.events
+        # The forecast overshoots where limits bind, and always for a robustness, which has kinks.
+        shares = settings.BACKTRACKS if bold else ()
+        short = [timing.shifted(own, own + share * (bold[0] - own)) for share in shares]
+        first = [*bold[:1], *short, *bold[1:]] if self._grid.problem.cost else [*short, *bold[:1]]
+        options = (to for to in chain(first, shifted) if to is not None and (to != own).any())
+        moves = (Move(warped(plan.trajectory, own, to)) for to in options)
         return moves, max((gain for _, gain in balanced), default=0.0)
 
     def _shifts(self, plan: Plan, events: np.ndarray, least: float) -> Iterator[np.ndarray]:

@@ -74,8 +74,9 @@ class Orders:
         ways = [(tour, self._legs(tour, population)) for tour in tours]
         tours = [self._routed(pacer, *way).paced(budget) for way in ways]
         for place in np.argsort([tour.cost for tour in tours])[: settings.ORDERS_FLIPPED]:
-            for legs in self._flips(*ways[place], population):
-                tours.append(self._routed(pacer, ways[place][0], legs).paced(budget))
+            tour, legs = ways[place]
+            flips = self._flips(tour, legs, population)
+            tours += [self._routed(pacer, tour, other).paced(budget) for other in flips]
         for count in settings.ORDERS_KEPT:
             tours = [tour.paced(budget) for tour in _best(tours, count, settings.ORDERS_WITHIN)]
         return population.paths([population.stops(self._calls(tour)) for tour in tours])
@@ -121,7 +122,7 @@ class Orders:
         return zip([self._motion(0.0)[1][0], *exits], entries, strict=False)
 
     def _routed(self, pacer: Callable[..., Pacer], tour: _Tour, legs: list[list]) -> _Tour:
-        """Corners are visits too. Along a dear axis they are free, unless they lie out of the way."""
+        """Corners are visits too, free along a dear axis unless they lie out of the way there."""
         if not any(legs):
             return tour
         visits, anchors = [], [*tour.anchors]

@@ -1,7 +1,7 @@
 """The least cost of passing through timed points, and a descent over those times and points.
 
 With linear dynamics and a quadratic cost, that is r' K^-1 r in each coordinate, where r is how far
-the points are from the free motion and K is the covariance of a Gaussian process between their times.
+the points are from the free motion and K is a Gaussian process's covariance at their times.
 """
 
 import cython
@@ -23,7 +23,9 @@ Visit = cython.struct(
     arrive=cython.int,
     anchors=cython.int[2],
 )
-_NUGGET = cython.declare(cython.double, 1e-12)  # keeps K of neighbouring samples from being singular
+_NUGGET = cython.declare(
+    cython.double, 1e-12
+)  # keeps K of neighbouring samples from being singular
 
 
 @cython.final

@@ -142,10 +142,9 @@ class Planner:
                     self.objectives.append(np.inf if plan.violation else float(plan.objective))
                     known = self.finisher.best
                     if found.refined is not None:
-                        fine = self.finisher.fine_grid(grid)
-                        self.finisher(fine, found.refined, shifts=False)
+                        self.finisher(self.finisher.fine_grid(grid), found.refined, shifts=False)
                     if tally.is_record(start, plan):
-                        self._finish(grid, found.plans[found.refined is not None :], first=found.refined is None)
+                        self._finish(grid, found.plans, refined=found.refined is not None)
                     tally.add(start, plan, self._has_improved_on(known))
                     self._unfinished = None
                     if not self.conclude().solved:
@@ -175,10 +174,10 @@ class Planner:
     def _have_agreed(self, tally: "_Tally", work: float, plain: bool) -> bool:
         # One more for a target. One fewer if the dynamics are linear: a schedule has one optimum.
         linear = self.scene.dynamics(self.problem.dt).linear
-        enough = settings.AGREEING_STARTS + (self.problem.cost is None) - linear
+        enough: float = settings.AGREEING_STARTS + (self.problem.cost is None) - linear
         common = tally.agreeing > 1
         if work > settings.DOUBTFUL_WORK:
-            enough += 1 if tally.unseen() <= settings.UNSEEN else settings.MOST_STARTS
+            enough += 1 if tally.unseen() <= settings.UNSEEN else np.inf
             common = common and settings.BY_CHANCE * tally.agreeing >= tally.starts
         return (
             plain
@@ -231,11 +230,11 @@ class Planner:
             target = best.robustness + room / 3 ** (number % 3)
         return target if self.scene.problem.min_robustness < target < np.inf else None
 
-    def _finish(self, grid: Grid, plans: list[Plan], *, first: bool = True) -> None:
-        """The `first` plan if asked, and those that might win."""
+    def _finish(self, grid: Grid, plans: list[Plan], *, refined: bool = False) -> None:
+        """The first plan unless it is `refined` already, and those that might win."""
         thorough, coarse = self._stages.moves == 1, grid.steps != self.problem.steps
-        for plan in plans[: settings.FINISHED]:
-            if (first and plan is plans[0]) or self._might_win(plan, settings.SAME):
+        for plan in plans[refined : settings.FINISHED]:
+            if plan is plans[0] or self._might_win(plan, settings.SAME):
                 run = self.finisher(grid, plan.trajectory, shifts=thorough and coarse)
                 if thorough and not (run.solved or coarse or plan.violation):  # it was too tight
                     self.finisher(grid, plan.trajectory, shifts=True)
@@ -246,8 +245,9 @@ class Planner:
         if not (known and (best := self.finisher.best) and best.solved):
             return np.inf
         least, reached = min(known), rank(self.problem, best)[-1]
-        gained = _is_lower(reached, least, settings.NEAR_BEST)
-        return least + (settings.FURTHER_GAIN * (least - reached) if gained else -settings.SAME * abs(least))
+        if _is_lower(reached, least, settings.NEAR_BEST):
+            return least + settings.FURTHER_GAIN * (least - reached)
+        return least - settings.SAME * abs(least)
 
     def _might_win(self, plan: Plan, by: float) -> bool:
         """Whether a plan on a coarse grid promises to beat the best run by that share."""

@@ -59,7 +59,7 @@ def are_free(scene: Scene, places: np.ndarray) -> np.ndarray:
     points = np.full((len(places), len(signals)), np.nan)
     points[:, scene.coordinates] = places
     kept = tape_of(signals, (*_always_kept(scene.form.root, problem.horizon),))
-    return ~(kept.stacked(*points.T) < problem.min_robustness).any(0)
+    return np.logical_not((kept.stacked(*points.T) < problem.min_robustness).any(0))
 
 
 def unblocked(scene: Scene, margin: Expr, places: np.ndarray) -> np.ndarray:
@@ -71,7 +71,9 @@ def unblocked(scene: Scene, margin: Expr, places: np.ndarray) -> np.ndarray:
     if free.mean() < 0.5:
         rng, points = scene.rng(6), np.tile(np.r_[scene.rest, 0], (settings.FURTHER_ANCHORS, 1))
         size, around = scene.size[scene.coordinates], rng.choice(places, len(points))
-        around += size * rng.normal(size=around.shape) * np.geomspace(0.01, 0.3, len(points))[:, None]
+        around += (
+            size * rng.normal(size=around.shape) * np.geomspace(0.01, 0.3, len(points))[:, None]
+        )
         points[:, scene.coordinates] = np.where(np.isnan(around), scene.landmarks[0], around)
         more, values = scene.project(margin, points)
         more = np.where(np.isnan(around), np.nan, more)[values >= scene.problem.min_robustness]

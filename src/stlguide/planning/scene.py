@@ -97,7 +97,7 @@ class Scene:
 
     @property
     def coasts(self) -> bool:
-        """Whether the equation of some coordinate reads no input. A simulator has none to tell by."""
+        """Whether the equation of some coordinate reads no input; a simulator has none."""
         system = self.problem.system
         reads = (read for axis, read in enumerate(system.reads) if axis in self.coordinates)
         return any(set(read).isdisjoint(system.inputs) for read in reads)

@@ -29,8 +29,8 @@ ROADMAP_WORK = 1e8  # the most nodes times operations to test one
 INTRICATE = 0.35  # a lattice with this share of its edges blocked is refined, to a third of that
 PROBED_EDGES = 1000
 MOST_CORNERS, ALL_JOINED = 2000, 48  # of obstacles; and those of which every pair is tried
-FURTHER_ANCHORS = 32
-CORNERS_AN_EDGE = 6
+CORNERS_AN_EDGE = 6  # in space
+FURTHER_ANCHORS = 32  # tried in a goal whose near side is walled up
 FARTHEST_WALL = 60.0  # beyond this, a scene counts as open
 
 # Sketches
@@ -48,22 +48,29 @@ GRAZING_PENALTY = 0.5  # one that the polish can be left to deal with
 DISTINCT = 0.07  # routes whose outlines are closer than this count as one
 
 # Orders under the dynamics
-MOST_ORDERED = 12  # visits
-REORDERINGS, PACINGS_A_VISIT = 8, 20  # times the square of the visits; and trials after each
-ORDERS_ROUTED, DEAR_AXIS = 24, 4.0
-ORDERS_FLIPPED = 6
-UNORDERED = 4
-PRICE_OF_LIMITS = 3.0
-ORDERS_BRED, ORDERS_KEPT, ORDERS_WITHIN = 16, (16, 10), 3.0
+MOST_ORDERED = 12  # visits; the work grows with the fifth power of their number
+PRICE_OF_LIMITS = 3.0  # a signal at its bound adds this multiple of the usual rate of cost
+REORDERINGS = 8  # times the square of the visits
+PACINGS_A_VISIT = 20  # trials of times and points, whenever an order is paced
+# How many of the best orders are varied, routed round obstacles, and tried on their other sides.
+ORDERS_BRED, ORDERS_ROUTED, ORDERS_FLIPPED = 16, 24, 6
+ORDERS_KEPT, ORDERS_WITHIN = (
+    (16, 10),
+    3.0,
+)  # at each further pacing, if within this factor of the best
+UNORDERED = 4  # sketches that are polished beside them, since the linear model may mislead
+DEAR_AXIS = 4.0  # an effort from which a corner's exact place along an axis would distort the price
 
 # Errands
-MOST_PLACES, PLACES_A_CONDITION, LEAST_SHORTENING = 40, 9, 1e-3  # enough for the corners of two boxes
+MOST_PLACES, PLACES_A_CONDITION = 40, 9  # enough for the corners of two boxes
+LEAST_SHORTENING = 1e-3  # of the mean call, for which one more place is taken
 SURVEY_WORK = 250.0  # for the legs between them; where that is too little, there are fewer
+DEAR_SKETCH = 0.03  # work from which annealing costs no more than evolving does
+DARTING = 0.15  # the share of the way out of a trigger round a place that still counts as inside
 ERRAND_ANNEALINGS, FRESH_ANNEALINGS = 16, 10
-ERRANDS_COMPARED, ERRANDS_KEPT = 200, 12
-DARTING = 0.15
-DEAR_SKETCH = 0.03
 TRIALS_A_VISIT, MOST_TRIAL_STEPS = 1100, 1_200_000  # in each annealing
+ERRANDS_COMPARED, ERRANDS_KEPT = 200, 12  # the legs' model errs by a few percent, so many go on
+BEFORE_ERRANDS = 6  # sketches that are polished ahead of those
 
 # Reserves
 UNSTEERED = 0.01  # the most that the slopes could move one over the horizon
@@ -105,8 +112,10 @@ FEW_OBSTACLES, MANY_OBSTACLES = 3, 150  # between these, sweeps join the shortes
 HOPELESS_ROUTE = 0.6  # with one visit there is no timing to mend, so this share behind is final
 STEERED = 4  # copies of the best sketches that get random inputs; fewer if there are many routes
 SHOTS, BEST_SHOTS = 256, 6  # runs under steady inputs, of which the best few join the sketches
-SHOTS_APART, LEAST_PUSH = 1.0, 0.003
+SHOTS_APART = 1.0  # else all of those would stay near the start, where little can go wrong
+LEAST_PUSH = 0.003  # of a usual input: a long straight run needs the steering all but still
 SHOT_VISITS = 2  # a steady input makes no longer tour
+DEAR_START = 400.0  # work from which a start retimes its own plan on the problem's grid
 BERTH = 0.02  # by which walls are thickened once a start has failed
 NEARLY_ALL = 0.98  # of the bound on robustness: often within reach, and then one start is enough
 
@@ -122,15 +131,17 @@ SAME_ROUTE = 0.02  # two that are this close at every sample have run into each 
 BEARABLE = 0.05  # of the cost: a shift in time that is forecast to lose more is seldom tried
 MOST_SHIFTS = 20  # of a plan whose timing can be forecast: they only mend the grid's rounding
 POWERS = (6.0, 2.5, 1.0)  # with which a stretch's cost may fall as it lengthens, cautious first
+BACKTRACKS = (0.35, 0.12)  # shares of the cautious change of timing, which are tried too
 MOST_EVENTS = 24  # binding samples whose timing is searched together
 
 # Restarts
 MOST_MODES = 4  # that are tried, of a system that starts on the edge between them
 AGREEING_STARTS, MOST_STARTS, MOST_FAILURES = 3, 14, 7
 # The work after which no new start is made: if two agree, if the best stands alone, if none solved.
+# The last also holds for the second pair of starts, since the first says so little.
 SOLVED_WORK, LONE_WORK, UNSOLVED_WORK = 8000.0, 14_500.0, 20_000.0
 DOUBTFUL_WORK = 800.0  # a search that took more has many optima, and one more start must agree
-UNSEEN = 0.15
+UNSEEN = 0.15  # and it goes on while more than this share of starts may end at a new optimum
 BY_CHANCE = 3  # two starts that agree settle nothing, if there were over this many for each
 LARGE = 30_000  # steps times rows times visits, from which spare cores start at once
 LEAST_WORK = 100.0  # where the dynamics are not linear and starts are cheap, more of them are made
@@ -138,16 +149,17 @@ PLAIN_MOVES = 30  # with fewer neighbours to try, a convex problem has no more t
 SAME = 0.005  # objectives within this share agree
 NEAR_BEST = 0.02  # a start within this share of the best one bears it out
 MISLEADING = 0.05  # a coarse grid that promised this share more than it kept is refined
-FURTHER_GAIN, DEAR_START = 0.6, 400.0
+FURTHER_GAIN = 0.6  # the share by which refining may gain more on a rival than it did on the best
 FINISHED = 3  # routes that go on to the problem's own grid, as a coarse one can flatter
 
 # Teams
 ANNEALINGS, MOVES_A_BRANCH, MOST_MOVES = 8, 30, 10_000  # in sharing out goals
+MOVES_IN_ALL = 30_000
 EXACT_STOPS = 4  # a tour through so few is found by trying every order
-MOST_SHARINGS = 8  # that are planned, since distances ignore obstacles and timing
+# Sharings that are planned, if their load is within that factor: it ignores obstacles and timing.
+MOST_SHARINGS, RIVAL_LOAD = 8, 1.6
 WAVES_OF_ROUNDS = (0, 2, 4, 8, 12, 16, 24)  # each learns from those before it
-RIVAL_LOAD = 1.6
-USUAL_ROUNDS = 8
+USUAL_ROUNDS = 8  # after so many, it is enough that rounds come near the best
 TEAM_WORK = 12_000.0  # three times that while nothing is solved
 AGENT_MOVES = 0.25  # the share of a descent that one agent gets, since the team is polished after
 WORK_A_NEIGHBOUR = 1.0  # of setting up one agent's problem, for each signal of the others

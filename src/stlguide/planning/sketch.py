@@ -131,10 +131,9 @@ class Sketcher:
     def __call__(
         self, rng: np.random.Generator, budget: Budget, persistence: float = 1.0, number: int = 0
     ) -> Sketches:
-        """Starts that agree should not share a bias, so they differ by their `number`.
+        """Where polishing or sketching is cheap, the first starts do without the dearer means.
 
-        In every other one, a system that coasts pays for its turns too. Errands are annealed only
-        once two starts have not sufficed.
+        So, by their `number`, orders are priced from the second on and errands from the third.
         """
         if not len(self._size):
             return Sketches(self._resting, self._resting[:0], 0)
@@ -158,18 +157,16 @@ class Sketcher:
             population.assessed = 0
             stale = 0 if population.members[0].score < 0.99 * best.score else stale + 1
         paths = population.paths([sketch.tour for sketch in population.members])
-        sketches, ordered = self._trajectories(paths), paths[:0]
-        if len(annealed):
-            sketches = self._trajectories(np.concatenate([paths[:6], annealed, paths[6:]]))
+        paths = np.insert(paths, min(settings.BEFORE_ERRANDS, len(paths)), annealed, 0)
         if self._coasts and (number or not self._grid.dynamics.linear):
-            ordered = self._orders(sketches[0], population, rng, budget)
-        if len(ordered):
-            sketches = np.concatenate([self._trajectories(ordered), sketches[: settings.UNORDERED]])
-        return Sketches(sketches, self._sweeps(population, rng), len(population.visits))
+            ordered = self._orders(self._trajectories(paths[:1])[0], population, rng, budget)
+            paths = np.concatenate([ordered, paths[: settings.UNORDERED if len(ordered) else None]])
+        sweeps = self._sweeps(population, rng)
+        return Sketches(self._trajectories(paths), sweeps, len(population.visits))
 
     @cached_property
     def _orders(self) -> Orders:
-        return Orders(self._grid, self._conditions, lambda place: self._anchors(place)[0], self._effort)
+        return Orders(self._grid, self._conditions, lambda i: self._anchors(i)[0], self._effort)
 
     def _sweeps(self, population: Population, rng: np.random.Generator) -> np.ndarray:
         """Smooth arcs through the best tour's visits, blind to obstacles.

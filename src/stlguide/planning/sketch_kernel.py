@@ -220,7 +220,7 @@ class Population:
             seen += fault[2] - fault[1] + 1
             if seen * editor.random() < fault[2] - fault[1] + 1:
                 condition, first, last, begin, end = fault
-        if self.conditions[condition, 3]:  # stay longer at a station, or call at one some time before
+        if self.conditions[condition, 3]:  # stay longer at a station, or add a call at one
             if editor.random() < 0.6 and (tour := editor.linger(parent.tour, condition, first)):
                 return tour
             first = max(first - editor.between(0, editor.steps // 5), 1)

@@ -1,6 +1,6 @@
 """When the events of a plan should come: a forecast of the cost, and a test of the task's windows.
 
-Either costs a thousandth of a polish, so many shifts are tried between two polishes.
+Either costs far less than a polish, so many shifts are tried between two polishes.
 """
 
 import cython

@@ -186,14 +186,15 @@ class Editor:
         return tour
 
     def linger(self, tour, condition, before):
-        """Lengthen the last stop for `condition` that comes `before` a sample; None if none does."""
+        """Lengthen the last stop for `condition` `before` a sample; None if there is none."""
         stop: Stop
         for place in range(len(tour) - 1, -1, -1):
             stop = tour[place]
             if stop.condition == condition and stop.arrive < before:
                 most: cython.int = self.steps // 100 + 1
-                arrive, leave = stop.arrive - self.between(0, most), stop.leave + self.between(1, most)
-                return in_time([*tour[:place], self._at(stop, arrive, leave), *tour[place + 1 :]])
+                arrive = stop.arrive - self.between(0, most)
+                stop = self._at(stop, arrive, stop.leave + self.between(1, most))
+                return in_time([*tour[:place], stop, *tour[place + 1 :]])
         return None
 
     def tighten(self, tour):

@@ -24,10 +24,6 @@ class Sharing:
     task: Formula  # with one branch of each shared goal
     lengths: list[float]  # of each agent's tour, in typical sizes
 
-    @property
-    def load(self) -> float:
-        return _load(self.lengths)
-
 
 class Shares:
     """An agent's load is the square of its shortest tour, as the energy at an even pace is."""
@@ -51,14 +47,16 @@ class Shares:
     def ranked(self) -> list[Sharing]:
         """The most promising, best first."""
         steps = min(settings.MOVES_A_BRANCH * sum(map(len, self._options)), settings.MOST_MOVES)
-        for _ in range(min(3 * settings.MOST_MOVES // steps, settings.ANNEALINGS) if steps else 1):
+        for _ in range(min(settings.MOVES_IN_ALL // steps, settings.ANNEALINGS) if steps else 1):
             self._anneal(steps)
         # Annealing passes by many good ones, which are a single change from the best.
         for choice in self._best():
             for i, options in enumerate(self._options):
                 for branch in range(len(options)):
                     self._load([*choice[:i], branch, *choice[i + 1 :]])
-        return [*map(self._sharing, self._best())]
+        ranked = self._best()
+        bar = settings.RIVAL_LOAD * self._loads[ranked[0]]
+        return [self._sharing(choice) for choice in ranked if self._loads[choice] <= bar]
 
     def _best(self) -> list[Choice]:
         best: dict[frozenset[tuple[int, int]], Choice] = {}
@@ -81,7 +79,7 @@ class Shares:
         if (key := tuple(choice)) not in self._loads:
             if len(self._branches(key)) < len(key):
                 return math.inf  # a branch counts once
-            self._loads[key] = _load(self._lengths(key))
+            self._loads[key] = sum(length**2 for length in self._lengths(key))
         return self._loads[key]
 
     def _anneal(self, steps: int) -> None:
@@ -147,10 +145,6 @@ class Shares:
             return []
         due |= isinstance(formula, tree.Eventually)
         return [stop for child in formula.children for stop in self._stops(child, due, shared)]
-
-
-def _load(lengths: list[float]) -> float:
-    return sum(length**2 for length in lengths)
 
 
 def _chosen(formula: Formula, branches: dict[int, Formula]) -> Formula:

@@ -120,8 +120,7 @@ class Turns:
         self._ahead = Ahead(self._team, planner.budget)
         self._ahead.expect(np.inf if len(agents) > 3 else 0)
         self._rng = np.random.default_rng([seed, len(agents)])
-        ranked = Shares(planner.whole_scene(), agents, self._rng).ranked()
-        self._sharings = [s for s in ranked if s.load <= settings.RIVAL_LOAD * ranked[0].load]
+        self._sharings = Shares(planner.whole_scene(), agents, self._rng).ranked()
         self._results: dict[int, float] = {}  # the best objective of each that was tried, by place
         self._blocked: list[int] = []  # the agents that failed last, and now go first
         self._haste: bool | None = None  # that of the last round that met its margin
@@ -186,10 +185,12 @@ class Turns:
         return planner.settled or agreed or work > settings.TEAM_WORK * (1 if solved else 3)
 
     def _next(self, count: int) -> list[Round]:
-        """In pairs that share out the goals alike, one calm and one hasty, until either will do."""
-        rounds, results = [], self._results
-        tried = sorted(results, key=results.__getitem__)
-        places = chain(self._untried(), cycle(tried[: 1 if self._haste is not None else None] or [0]))
+        """In pairs that share out the goals alike, one calm and one hasty, until either will do.
+
+        Once every sharing has been tried, the best is played again.
+        """
+        rounds, tried = [], sorted(self._results, key=self._results.__getitem__) or [0]
+        places = chain(self._untried(), cycle(tried if self._haste is None else tried[:1]))
         for place in range(count):
             if self._haste is not None or place % 2 == 0:
                 sharing: Sharing = self._sharings[next(places)]
