@@ -70,7 +70,8 @@ def motion_of(grid: Grid, usual: float) -> tuple[np.ndarray, np.ndarray]:
     final = covariance[:, -1, -1]
     if not (np.isfinite(covariance).all() and final.min() > 1e-9 * final.max()):
         late, early = np.indices((stages, stages))
-        covariance[:], mean[:] = early**2 * (3 * late - early), 0
+        covariance[:], mean[:] = np.tril(early**2 * (3 * late - early)), 0
+    covariance += np.tril(covariance, -1).swapaxes(1, 2)
     return covariance, mean + (scene.rest / scene.size)[scene.coordinates]
 
 

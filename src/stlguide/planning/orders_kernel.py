@@ -6,7 +6,7 @@ the points are from the free motion and K is a Gaussian process's covariance at 
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, isnan, lrint, sqrt
+from cython.cimports.libc.math import INFINITY, fabs, isnan, lrint, sqrt
 from cython.cimports.libc.string import memcpy
 from cython.cimports.stlguide.planning.tours_kernel import Editor
 from cython.cimports.stlguide.stl.kernel import Reader
@@ -43,7 +43,8 @@ class Pacer:
     covariance: cython.double[:, :, ::1]
     free: cython.double[:, ::1]
     anchors: cython.double[:, ::1]
-    factor: cython.double[:, ::1]  # Cholesky's, with the residuals as its last row
+    rows: cython.double[::1]
+    residuals: cython.double[::1]
     samples: cython.int[::1]
     trial: cython.int[:, ::1]
     visits: cython.pointer[Visit]  # of the trial
@@ -62,7 +63,7 @@ class Pacer:
         self.editor, self.skeleton, self.anchors = editor, skeleton, anchors
         self.background, self.truth = background, background.copy()
         self.covariance, self.free, self.count = covariance, free, len(tour)
-        self.factor = np.empty((2 * len(tour), 2 * len(tour) + 1))
+        self.rows, self.residuals = np.empty((2 * len(tour) + 1) ** 2), np.empty(2 * len(tour))
         self.samples, self.trial = np.empty(2 * len(tour), np.intc), tour.copy()
         self.visits = cython.cast(cython.pointer[Visit], cython.address(self.trial[0, 0]))
 
@@ -144,7 +145,7 @@ class Pacer:
     @cython.cfunc
     def _cost(self, bar: cython.double) -> cython.double:
         """Any value from `bar` up may stand for a higher one."""
-        visits, samples, factor = self.visits, self.samples, self.factor
+        visits, samples = self.visits, cython.address(self.samples[0])
         left: cython.int = 0
         for k in range(self.count):
             if visits[k].arrive <= left:
@@ -155,27 +156,35 @@ class Pacer:
         cost: cython.double = 0
         for axis in range(self.editor.axes):
             n: cython.int = 0
-            for k in range(2 * self.count):
-                one = visits + k // 2
-                residual = self.anchors[one.anchors[k % 2], axis]
-                if isnan(residual) or (k % 2 and not one.stay):
-                    continue
-                samples[n] = one.arrive + k % 2 * one.stay
-                residual -= self.free[samples[n], axis]
-                own = cython.address(self.covariance[axis, samples[n], 0])
-                variance = own[samples[n]]
-                for j in range(n):
-                    entry = own[samples[j]]
-                    for i in range(j):
-                        entry -= factor[n, i] * factor[j, i]
-                    factor[n, j] = entry = entry * factor[j, j]
-                    variance -= entry * entry
-                    residual -= entry * factor[j, j + 1]
-                factor[n, n] = 1 / sqrt(max(variance, _NUGGET * own[samples[n]] + 1e-300))
-                factor[n, n + 1] = residual = residual * factor[n, n]
-                cost, n = cost + residual * residual, n + 1
-                if cost >= bar:
-                    return cost
+            for k in range(self.count):
+                for end in range(1 + (visits[k].stay > 0)):
+                    point = self.anchors[visits[k].anchors[end], axis]
+                    if not isnan(point):
+                        samples[n] = visits[k].arrive + end * visits[k].stay
+                        self.residuals[n], n = point - self.free[samples[n], axis], n + 1
+            cost += self._eliminate(axis, n)
+            if cost >= bar:
+                break
+        return cost
+
+    @cython.cfunc
+    def _eliminate(self, axis: cython.int, n: cython.int) -> cython.double:
+        """r' K^-1 r by Gaussian elimination, with r as the last column of K's upper triangle."""
+        samples, rows = cython.address(self.samples[0]), cython.address(self.rows[0])
+        for i in range(n):
+            row, own = rows + i * (n + 1), cython.address(self.covariance[axis, samples[i], 0])
+            for j in range(i, n):
+                row[j] = own[samples[j]]
+            row[i], row[n] = (1 + _NUGGET) * row[i] + 1e-300, self.residuals[i]
+        cost: cython.double = 0
+        for i in range(n):
+            row = rows + i * (n + 1)
+            precision = 1 / fabs(row[i])
+            cost += precision * row[n] * row[n]
+            for k in range(i + 1, n):
+                below, share = rows + k * (n + 1), precision * row[k]
+                for j in range(k, n + 1):
+                    below[j] -= share * row[j]
         return cost
 
     @cython.cfunc
