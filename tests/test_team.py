@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import EXAMPLES
+from hard_scenes import scene
 from solving import ring
 
 import stlguide
@@ -13,6 +14,7 @@ from stlguide.planning.grid import Grid
 from stlguide.planning.planner import Planner
 from stlguide.planning.scene import Scene
 from stlguide.planning.team.agents import agents_of, known_of, part_of
+from stlguide.planning.team.shares import Shares
 from stlguide.planning.team.turns import Team, Turns
 from stlguide.runtime.budget import Budget
 
@@ -104,3 +106,15 @@ def test_every_promising_sharing_is_planned_before_rounds_count_as_agreeing(monk
     goals = (f"F ({at(0, 3, y)} | {at(1, 3, y)})" for y in (2, -2, 0))
     assert stlguide.solve(pair(" & ".join(goals) + " & G apart")).solved
     assert len(tasks) == 6  # all but the two in which one robot does everything
+
+
+def test_the_best_sharing_of_goals_is_no_matter_of_luck():
+    problem = stlguide.loads(scene("stations", 502))
+    own, agents = Scene(problem), agents_of(problem)
+    ranked = [Shares(own, agents, np.random.default_rng(seed)).ranked() for seed in range(8)]
+    loads = [np.square(best.lengths).sum() for best, *_ in ranked]
+    assert max(loads) < 1.005 * min(loads)
+
+
+def test_a_queue_with_no_cost_is_timed_to_its_widest_margin():
+    assert stlguide.solve(stlguide.loads(scene("corridor", 501))).robustness > 1.47

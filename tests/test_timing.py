@@ -63,6 +63,10 @@ def test_a_shift_past_a_deadline_is_refused():
         pytest.param(scene("climbs", 202), 20.26, id="an input is dear"),
         pytest.param(scene("climbs", 302, 8).replace("20 * a", "a"), 25.12, id="turns are dear"),
         pytest.param(scene("errands", 2), 8.123, id="deadlines recur"),
+        pytest.param(scene("errands", 502), 7.941, id="a trigger is darted through"),
+        pytest.param(scene("inspection", 502), 0.121, id="a quadrotor"),
+        pytest.param(scene("parking", 500), 0.1421, id="a far goal needs no turn"),
+        pytest.param(scene("rovers", 500), 6.623, id="goals are shared"),
     ],
 )
 def test_the_shortest_order_is_not_the_cheapest(text, best):

@@ -46,6 +46,7 @@ def motion_of(grid: Grid, usual: float) -> tuple[np.ndarray, np.ndarray]:
     (drift, slopes), (pulls, prices) = _linear_model(grid), _cost_model(scene)
     room = np.nan_to_num(2 * scene.size / (scene.high - scene.low), posinf=0)
     prices = prices + settings.PRICE_OF_LIMITS * usual / grid.steps * room**2
+    prices += 1e-9 * prices[count:].min()  # or an unstable motion would swamp all else
     # The first state is a constant 1, which carries the drift and the cost's slopes.
     step, cost = np.r_[np.eye(1, len(pulls) + 1), np.c_[drift, slopes]], np.diag([0, *prices])
     cost[0, 1:] = cost[1:, 0] = pulls

@@ -49,6 +49,7 @@ DISTINCT = 0.07  # routes whose outlines are closer than this count as one
 
 # Orders under the dynamics
 MOST_ORDERED = 12  # visits; the work grows with the fifth power of their number
+LARGEST_ORDERED = 5000  # steps times states; the covariance grows with the square of that
 PRICE_OF_LIMITS = 3.0  # a signal at its bound adds this multiple of the usual rate of cost
 REORDERINGS = 8  # times the square of the visits
 PACINGS_A_VISIT = 20  # trials of times and points, whenever an order is paced

@@ -55,7 +55,8 @@ class Sketcher:
         self._visits, self._errands = visits_of(scene), dict[int, Errands]()
         self._work = 0.01 + 1e-5 * len(grid.row_size) * grid.steps  # of one sketch
         plain = not (grid.reserves.rates or scene.moves or scene.reads_inputs)
-        self._coasts = self._visits > 2 and plain and scene.coasts
+        small = grid.steps * len(scene.problem.start) <= settings.LARGEST_ORDERED
+        self._coasts = self._visits > 2 and plain and small and scene.coasts
         self._effort = effort_along(grid)
         for heading in self.headings:  # which way it faces at the start says nothing
             self._effort[np.isin(scene.coordinates, heading.plane)] = 1
