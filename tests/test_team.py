@@ -79,9 +79,9 @@ def test_a_team_does_not_settle_for_a_robustness_of_zero():
 
 def test_a_round_with_no_cost_is_widened_by_a_joint_search():
     problem = stlguide.load(Path(__file__).parent / "data/queue.toml")
-    turns = Turns(Planner(problem), agents_of(problem), 0)
-    played = turns._team(turns._next(1)[0], Budget())
-    assert played.run.solved and played.run.robustness > 0.88
+    every = (Turns(Planner(problem), agents_of(problem), seed) for seed in range(3))
+    runs = [turns._team(turns._next(1)[0], Budget()).run for turns in every]
+    assert all(run.solved for run in runs) and np.median([run.robustness for run in runs]) > 0.88
 
 
 def test_chords_keep_clear_of_a_neighbour_that_moves():
@@ -118,3 +118,13 @@ def test_the_best_sharing_of_goals_is_no_matter_of_luck():
 
 def test_a_queue_with_no_cost_is_timed_to_its_widest_margin():
     assert stlguide.solve(stlguide.loads(scene("corridor", 501))).robustness > 1.47
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+def test_one_body_is_no_team_though_the_task_bounds_its_speed_along_each_axis(axes):
+    system = stlguide.double_integrator(axes)
+    goal = " & ".join(f"1 <= {place} <= 2" for place in system.states[:axes])
+    slow = " & ".join(f"abs({speed}) <= 1" for speed in system.states[axes:])
+    assert not agents_of(
+        stlguide.Problem(system, [0] * 2 * axes, f"F ({goal}) & G ({slow})", 5, 0.5)
+    )

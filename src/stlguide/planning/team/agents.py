@@ -1,6 +1,6 @@
 """Which states form independent agents, and one agent's part of a problem."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -35,7 +35,7 @@ def agents_of(problem: Problem) -> list[Agent]:
     """Bodies that move on their own, each in two coordinates or more; none if there is just one.
 
     Signals belong together if an equation or a ball of inputs ties them. So do the coordinates of
-    one region, goals first, up to as many as a body has.
+    one region, goals first, up to as many as a body has; in a goal, its speeds do not count.
     """
     system = problem.system
     if system.simulator:  # it can only be stepped as a whole
@@ -46,20 +46,24 @@ def agents_of(problem: Problem) -> list[Agent]:
         {v: Agent([v]) for v in variables},
     )
 
-    def join(tied: frozenset[str], most: float = np.inf) -> None:
+    places = set(coordinates)  # without speeds and headings
+
+    def join(tied: frozenset[str], counted: Set[str] = frozenset()) -> None:
         whole = Agent().union(*map(groups.__getitem__, tied))
-        if len(whole & coordinates) <= most:
+        if len(whole & counted) <= _MOST_COORDINATES:
             groups.update(dict.fromkeys(whole, whole))
 
     for state, read in zip(system.states, system.reads, strict=True):
         join(frozenset([state, *read]) - {TIME})
+        if state in coordinates and set(read).isdisjoint(system.inputs):
+            places -= set(read) - {state}
     for ball in system.saturation.balls:
         join(frozenset(system.inputs[index] for index in ball.indices))
     static = [node for node in normalise(problem.task).root.walk() if node.margin is not None]
     for node in sorted(static, key=lambda node: node.held):
         assert node.margin is not None
         for part in (node.margin, *node.margin.args):
-            join(_names(part), _MOST_COORDINATES)
+            join(_names(part), coordinates if node.held else places)
     agents = list(dict.fromkeys(groups.values()))
     movable = all(len(agent & coordinates) > 1 and agent & set(system.inputs) for agent in agents)
     return agents if movable and len(agents) > 1 else []
