@@ -39,6 +39,7 @@ def spread_places(anchors: Mapping[int, np.ndarray], most: int) -> list[Place]:
     def spread(condition: int) -> list[Place]:
         others = [own for key, own in anchors.items() if key != condition] or [anchors[condition]]
         ends = np.concatenate([own[:: len(own) // 4 + 1] for own in others])
+        ends = ends[:: (len(ends) - 1) // settings.MOST_ENDS + 1]
         legs = np.sqrt(np.nansum((anchors[condition][:, None] - ends) ** 2, -1))
         ways = (legs[..., None] + legs[:, None]).reshape(len(legs), -1)
         found, least = list[Place](), ways.max(0) + 1

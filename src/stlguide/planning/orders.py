@@ -67,7 +67,8 @@ class Orders:
         pacer = partial(Pacer, population.editor, self._grid.scheduler.skeleton.reader, background)
         first = _tour(partial(pacer, *self._motion(0.0)), visits, anchors)
         first.pacer.set_windows(visits)
-        if not 0 < (cost := first.paced(budget).cost) < np.inf:
+        winding = sum(map(len, self._legs(first, population))) > settings.MOST_TURNS
+        if winding or not 0 < (cost := first.paced(budget).cost) < np.inf:
             return population.paths([])
         pacer = partial(pacer, *self._motion(2 ** np.rint(np.log2(cost))))
         tours = _cheapest(_tour(pacer, visits, anchors), rng, budget)
@@ -147,7 +148,7 @@ class Orders:
 
 def _best(tours: list[_Tour], count: int, within: float) -> list[_Tour]:
     ranked = sorted(tours, key=attrgetter("cost"))
-    return [tour for tour in ranked[:count] if tour.cost < within * ranked[0].cost]
+    return [tour for tour in ranked[:count] if tour.cost / within <= ranked[0].cost < np.inf]
 
 
 def _cheapest(first: _Tour, rng: np.random.Generator, budget: Budget) -> list[_Tour]:

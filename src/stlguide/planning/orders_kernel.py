@@ -23,9 +23,7 @@ Visit = cython.struct(
     arrive=cython.int,
     anchors=cython.int[2],
 )
-_NUGGET = cython.declare(
-    cython.double, 1e-12
-)  # keeps K of neighbouring samples from being singular
+_NUGGET = cython.declare(cython.double, 1e-12)  # or K of close samples would be singular
 
 
 @cython.final

@@ -49,6 +49,7 @@ DISTINCT = 0.07  # routes whose outlines are closer than this count as one
 
 # Orders under the dynamics
 MOST_ORDERED = 12  # visits; the work grows with the fifth power of their number
+MOST_TURNS = 16  # round obstacles; in a maze, straight legs say nothing
 LARGEST_ORDERED = 5000  # steps times states; the covariance grows with the square of that
 PRICE_OF_LIMITS = 3.0  # a signal at its bound adds this multiple of the usual rate of cost
 REORDERINGS = 8  # times the square of the visits
@@ -64,6 +65,7 @@ DEAR_AXIS = 4.0  # an effort from which a corner's exact place along an axis wou
 
 # Errands
 MOST_PLACES, PLACES_A_CONDITION = 40, 9  # enough for the corners of two boxes
+MOST_ENDS = 32  # of the calls by which places are chosen
 LEAST_SHORTENING = 1e-3  # of the mean call, for which one more place is taken
 SURVEY_WORK = 250.0  # for the legs between them; where that is too little, there are fewer
 DEAR_SKETCH = 0.03  # work from which annealing costs no more than evolving does

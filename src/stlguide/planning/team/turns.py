@@ -180,9 +180,12 @@ class Turns:
     def _has_enough(self, work: float, rounds: int, solved: bool) -> bool:
         """Rounds that agree say nothing of a sharing that none has tried."""
         planner = self._planner
-        within = settings.NEAR_BEST if rounds >= settings.USUAL_ROUNDS else settings.SAME
-        agreed = planner.agreeing(within) >= settings.AGREEING_STARTS and not self._untried()
-        return planner.settled or agreed or work > settings.TEAM_WORK * (1 if solved else 3)
+        many = rounds >= settings.USUAL_ROUNDS
+        if not solved:
+            return planner.settled or many or work > 3 * settings.TEAM_WORK
+        agreeing = planner.agreeing(settings.NEAR_BEST if many else settings.SAME)
+        agreed = agreeing >= settings.AGREEING_STARTS and not self._untried()
+        return planner.settled or agreed or work > settings.TEAM_WORK
 
     def _next(self, count: int) -> list[Round]:
         """In pairs that share out the goals alike, one calm and one hasty, until either will do.
