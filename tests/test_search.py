@@ -241,3 +241,10 @@ def test_the_result_does_not_depend_on_the_cores():
     (*alone, none), (*shared, some) = printed
     assert alone == shared and none == "0"
     assert int(some) >= 2 or os.cpu_count() == 1
+
+
+@pytest.mark.parametrize("task", ["F goal & true", "true U goal", "F goal & G (x >= 9 -> true)"])
+def test_a_part_that_is_true_leaves_the_widest_margin_as_it_is(task):
+    system, goal = stlguide.double_integrator(2), {"goal": "norm(x - 3, y) <= 0.4"}
+    solution = stlguide.solve(stlguide.Problem(system, [0] * 4, task, 10, 0.5, definitions=goal))
+    assert solution.solved and solution.robustness == pytest.approx(0.4, rel=0.01)

@@ -65,7 +65,8 @@ def transcribe(
     kinks: list[tuple[Expr, bool]] = []
     if cost is None:
         running, final = ZERO, -signal(ROBUSTNESS)
-        task = tuple(piece - signal(ROBUSTNESS) for piece in task)
+        true, ample = number(np.inf), number(2 * settings.LARGEST_ROBUSTNESS)  # rows must be finite
+        task = tuple((ample if piece is true else piece) - signal(ROBUSTNESS) for piece in task)
     else:
         running, final = _lift(cost.running, False, kinks), _lift(cost.final, True, kinks)
     lead = () if cost else (ROBUSTNESS,)
