@@ -118,19 +118,20 @@ class Tape:
         """Evaluate into one array of shape (outputs, *broadcast arguments)."""
         shape = _common_shape(frozenset([getattr(argument, "shape", ()) for argument in arguments]))
         floats = [it if type(it) is float else np.asarray(it, float) for it in arguments]
-        return self._machine.stacked(tuple(floats), shape)
+        return self.shared_machine.stacked(tuple(floats), shape)
 
     def along_last(self, points: np.ndarray) -> np.ndarray:
         """Evaluate (..., outputs) at float64 `points` (..., inputs), with the least overhead."""
-        values = self._machine(points.reshape(-1, len(self.inputs)))
+        values = self.shared_machine(points.reshape(-1, len(self.inputs)))
         return values.reshape(*points.shape[:-1], len(self._outputs))
 
     @cached_property
-    def _machine(self) -> Machine:
+    def shared_machine(self) -> Machine:
+        """For a kernel that is done with it before any other code runs."""
         return self.machine()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_machine"}
+        return {name: value for name, value in vars(self).items() if name != "shared_machine"}
 
 
 @lru_cache(maxsize=512)

@@ -157,17 +157,17 @@ class Descent:
     def _behind(self, plan: Plan, gain: float = 0.0) -> float:
         """Roughly, the share by which a plan is worse than the best."""
         best = self._routes[0].plan
-        if not np.isfinite(plan.violation):
+        if not math.isfinite(plan.violation):
             return np.inf
         if best.violation:
-            return 0.05 * np.log(max(plan.violation / best.violation, 1e-3))
+            return 0.05 * math.log(max(plan.violation / best.violation, 1e-3))
         dearer = (plan.objective - gain - best.objective) / max(
             abs(best.objective), 1e-3 * self._grid.cost_size
         )
         return (
             dearer
             if not plan.violation
-            else max(dearer + 0.1 + 0.05 * np.log1p(plan.violation / 0.05), 0.1)
+            else max(dearer + 0.1 + 0.05 * math.log1p(plan.violation / 0.05), 0.1)
         )
 
     def _tidy(self) -> None:

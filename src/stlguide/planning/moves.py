@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
 from stlguide.planning import settings
 from stlguide.planning.grid import Grid, Plan
+from stlguide.planning.moves_kernel import Urn, binding, flipped
 from stlguide.planning.routes_kernel import warped
+from stlguide.planning.timing_kernel import shifts
 from stlguide.stl.normal import Node
 
 _EFFORTS = np.exp(np.linspace(0, 1.35, 64) ** 2)  # multiples of a plan's inputs
 _HURRIES = (1.0, 0.85, 0.65, 0.5, 0.3)  # time falls with a speed, or with the root of a force
-_PUSHES = np.geomspace(0.02, 1.5, 24)  # by which the far side of an obstacle is sought
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,11 @@ class Neighbours:
 
     def __call__(self, plan: Plan) -> tuple[Iterator[Move], float]:
         """The moves, and the most that the multipliers promise of one that changes the timing."""
-        multipliers = plan.multipliers[: len(plan.required)] * (
-            plan.required & self._movable[:, None]
-        )
-        multipliers[multipliers < 0.003 * min(1, multipliers.max(initial=0))] = 0
-        required = plan.required
-        inside = np.zeros_like(required)
-        inside[:, 1:] = required[:, :-1]
-        inside[:, :-1] &= required[:, 1:]
-        at_edges = multipliers * ~inside
-        at_edges[:, 0] = 0
-        events = np.sort(self._by_weight(at_edges.max(0, initial=0))[: settings.MOST_EVENTS])
+        multipliers, at_edges = binding(plan.multipliers, plan.required, self._movable)
+        weights = at_edges.max(0, initial=0)
+        events = np.flatnonzero(weights)
+        if len(events) > settings.MOST_EVENTS:
+            events = np.sort([*islice(Urn(weights, self._rng), settings.MOST_EVENTS)])
         warps, promise = self._warps(plan, events)
         streams = [warps] * 3
         if not self._local:
@@ -62,11 +56,6 @@ class Neighbours:
                 streams += [self._splices(plan, at_edges)] * 2
         in_turn = filter(None, chain.from_iterable(zip_longest(*streams)))
         return chain([Move(plan.trajectory)], self._hurries(plan, at_edges), in_turn), promise
-
-    def _by_weight(self, weights: np.ndarray) -> np.ndarray:
-        """The places of the positive weights, in random order with the heavy ones first."""
-        places = np.flatnonzero(weights > 0)
-        return places[np.argsort(self._rng.exponential(size=len(places)) / weights.ravel()[places])]
 
     def _warps(self, plan: Plan, events: np.ndarray) -> tuple[Iterator[Move], float]:
         """Move the samples at which the schedule binds earlier or later."""
@@ -87,33 +76,19 @@ class Neighbours:
 
     def _shifts(self, plan: Plan, events: np.ndarray, least: float) -> Iterator[np.ndarray]:
         """New stages for the events, of which a run comes earlier or later. Likely ones first."""
-        steps = self._grid.steps
-        knots = np.concatenate([[0], events, [steps]])
-        lengths = knots[1:] - knots[:-1]
-        total = np.concatenate([[0], plan.hamiltonian.cumsum()])
-        rates = (total[knots[1:]] - total[knots[:-1]]) / np.maximum(lengths, 1)
-        longest = max(steps // (24 if self._local else 4), 1)
-        options = events + _runs(len(events), longest)
-        options = np.maximum.accumulate(np.minimum(np.maximum(options, 1), steps), axis=1)
-
-        gain = (options - events) @ (rates[1:] - rates[:-1])
-        convex = self._grid.problem.cost and not (plan.violation or self._grid.scene.moves)
-        if convex:
-            # A stretch's cost goes with a power of its length, so a hard squeeze loses more than
-            # its slope says.
-            ratios = (np.diff(options, prepend=0, append=steps) + 0.5) / (lengths + 0.5)
-            gain -= ((ratios**-2 - 1) / 2 + ratios - 1) @ (abs(rates) * lengths)
-        distance = abs(options - events).max(1)
+        grid = self._grid
+        convex = bool(grid.problem.cost) and not (plan.violation or grid.scene.moves)
+        longest = max(grid.steps // (24 if self._local else 4), 1)
+        options, gain, distance = shifts(plan.hamiltonian, events, longest, convex)
         worthwhile = gain > least
         # The multipliers miss what moves, and the jumps of a coarse grid.
-        blind = self._grid.scene.moves or (len(events) > 1 and not self._local)
-        chance = np.where(worthwhile, 1.0, 0.2 * blind) * (distance > 0)
-        chance *= np.maximum(distance, 1) ** np.where(worthwhile, 0.5 * self._local, -1.0)
+        blind = grid.scene.moves or (len(events) > 1 and not self._local)
+        chance = np.where(worthwhile, distance ** (0.5 * self._local), 0.2 * blind / distance)
         if convex:
             loss = gain / (settings.BEARABLE * abs(plan.objective) + 1e-300)
-            chance *= np.where(worthwhile, gain / max(gain.max(), 1e-300), 1 / (1 + loss**2))
-        chosen = self._by_weight(chance)[: settings.MOST_SHIFTS if convex else None]
-        yield from options[chosen].astype(float)
+            chance *= np.where(worthwhile, gain / gain.max(initial=1e-300), 1 / (1 + loss**2))
+        for place in islice(Urn(chance, self._rng), settings.MOST_SHIFTS if convex else None):
+            yield options[place]
 
     def _hurries(self, plan: Plan, at_edges: np.ndarray) -> Iterator[Move]:
         """Where arriving is paid for, take each step about as fast as the inputs allow."""
@@ -152,7 +127,7 @@ class Neighbours:
         slow = 1 / (speed + 0.2 * speed.mean() + 1e-12) ** 2
         weights = np.outer(near, slow) + np.outer(slow, near)
         weights[0] = weights[np.diag_indices(len(near))] = 0
-        for place in self._by_weight(weights):
+        for place in Urn(weights, self._rng):
             counts = np.ones(len(near), int)
             counts[list(divmod(place, len(near)))] = 0, 2
             yield Move(plan.trajectory.repeat(counts, 0))
@@ -162,7 +137,7 @@ class Neighbours:
     ) -> Iterator[Move]:
         """Meet the task another way at one binding sample, or over the whole stretch around it."""
         weights = np.array([at_edges, multipliers]) * self._optional[:, None]
-        for place in self._by_weight(weights):
+        for place in Urn(weights, self._rng):
             whole, piece, stage = map(int, np.unravel_index(place, weights.shape))
             first, last = _run_around(plan.required[piece], stage) if whole else (stage, stage)
             if whole and first == last:
@@ -172,42 +147,17 @@ class Neighbours:
     def _flips(self, plan: Plan, multipliers: np.ndarray) -> Iterator[Move]:
         """Pass an obstacle that binds on its other side."""
         grid, scene = self._grid, self._grid.scene
-        columns, stages = scene.coordinates, np.arange(grid.steps + 1)
-        size = scene.size[columns]
-        lengths = _PUSHES
-        for piece in self._by_weight(multipliers.sum(1) * self._is_face):
-            stage, obstacle = int(multipliers[piece].argmax()), self._obstacle[piece].margin
+        given, level = (scene.coordinates, scene.size), grid.problem.min_robustness
+        for piece in Urn(multipliers.sum(1) * self._is_face, self._rng):
+            stage, obstacle = multipliers[piece].argmax(), self._obstacle[piece].margin
             assert obstacle is not None
-            point = np.append(plan.trajectory[stage], grid.times[stage])
-            inward = -scene.slopes((grid.scheduler.pieces[piece],), point[None])[1].ravel() * size
-            if not (norm := np.linalg.norm(inward)) > 0:
-                continue
-            ray = np.tile(point, (len(lengths), 1))
-            ray[:, columns] += lengths[:, None] * inward / norm * size
-            (values,), _ = scene.slopes((obstacle,), ray)
-            free = values >= grid.problem.min_robustness
-            beyond = free & (np.cumsum(~free) > 0)
-            if not beyond.any():
-                continue
-            push = ray[beyond.argmax(), columns] - point[columns]
-            # Push the stretch of the path that lies alongside the obstacle.
-            strides = np.linalg.norm(
-                np.diff(plan.trajectory[:, columns] / size, axis=0) * (inward != 0).any(), axis=1
+            machines = (
+                scene.slope_tape((margin,)).shared_machine
+                for margin in (grid.scheduler.pieces[piece], obstacle)
             )
-            along = np.append(0, strides.cumsum()) + 0.2 * stages / grid.steps
-            share = np.clip(2 - abs(along - along[stage]) / (0.6 * lengths[beyond.argmax()]), 0, 1)
-            trajectory = plan.trajectory.copy()
-            trajectory[1:, columns] += share[1:, None] * push
-            yield Move(trajectory, new_route=True)
-
-
-@lru_cache(maxsize=128)
-def _runs(events: int, longest: int) -> np.ndarray:
-    """Of any run of events, by one amount."""
-    first, last = np.triu_indices(events)
-    inside = (np.arange(events) >= first[:, None]) & (np.arange(events) <= last[:, None])
-    sizes = 2 ** np.arange(longest.bit_length())
-    return (np.r_[sizes, -sizes][:, None, None] * inside).reshape(-1, events)
+            other = flipped(plan.trajectory, stage, grid.times[stage], *given, *machines, level)
+            if other is not None:
+                yield Move(other, new_route=True)
 
 
 def _run_around(mask: np.ndarray, sample: int) -> tuple[int, int]:

@@ -186,7 +186,7 @@ class Planner:
         )
 
     def _first_wave(self) -> int:
-        """Two starts, unless one may do, or the second should aim above what the first finds."""
+        """Two starts, unless the second should aim above what the first finds."""
         grid, visits = (
             self.finisher.explorer.grid_of(Start(chords=self.finisher.chords)),
             visits_of(self.scene),
@@ -195,7 +195,7 @@ class Planner:
         if grid.steps * rows * visits > settings.LARGE:
             self._ahead.expect(np.inf)
             return 2
-        return 1 + bool(self.problem.cost and (visits > 1 or not grid.dynamics.linear))
+        return 1 + bool(self.problem.cost)
 
     def _start(self, number: int, tally: "_Tally") -> Start:
         # A search that works to a tolerance can walk through a wall that is thinner than that.

@@ -13,6 +13,7 @@ from stlguide.expr.tree import TIME, Expr, names, nodes
 from stlguide.models.dynamics import Dynamics
 from stlguide.models.system import System
 from stlguide.planning import settings
+from stlguide.planning.anchors_kernel import projected
 from stlguide.planning.bounds import signal_ranges, upper_bound
 from stlguide.planning.floors import Floor, floor_of, unturned
 from stlguide.planning.plateaus import sloped
@@ -148,9 +149,12 @@ class Scene:
         self, margins: tuple[Expr, ...], points: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Values (M, S) at `points` (S, n + m + 1), and slopes along the coordinates (w, M, S)."""
-        tape = _with_slopes(margins, self.problem.system.signals, self._names)
-        both = tape.stacked(*points.T).reshape(-1, len(margins), len(points))
+        both = self.slope_tape(margins).stacked(*points.T).reshape(-1, len(margins), len(points))
         return both[0], both[1:]
+
+    def slope_tape(self, margins: tuple[Expr, ...]) -> Tape:
+        """The margins, and then their slopes along each coordinate in turn."""
+        return _with_slopes(margins, self.problem.system.signals, self._names)
 
     def dynamics(
         self, length: float, system: System | None = None, *, rough: bool = True
@@ -290,23 +294,8 @@ class Scene:
         points[:, columns] = low + (high - low) * rng.random((count, len(columns)))
         return points
 
-    @np.errstate(all="ignore")
     def project(self, margin: Expr, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Newton steps towards a condition. Returns the best coordinates, and the margins there."""
-        columns, size, points = self.coordinates, self.size[self.coordinates], points.copy()
-        low, high, level = self.low[columns], self.high[columns], self.problem.min_robustness
-        best, best_value = points[:, columns], np.full(len(points), -np.inf)
-        for left in range(settings.PROJECTIONS, 0, -1):
-            (value,), slopes = self.slopes((margin,), points)
-            better = value > best_value
-            best[better], best_value[better] = points[:, columns][better], value[better]
-            if (best_value >= level).mean() > (0.99 if left > settings.PROJECTIONS - 4 else 0.8):
-                break
-            slopes = slopes[:, 0].T * size
-            steepness = np.sqrt((slopes**2).sum(1))
-            length = np.minimum((level - value) / steepness + 1e-3, 1) * (value < level)
-            step = slopes * (length / steepness)[:, None] * size
-            points[:, columns] = (points[:, columns] + np.where(step == step, step, 0)).clip(
-                low, high
-            )
-        return best, best_value
+        machine, level = self.slope_tape((margin,)).shared_machine, self.problem.min_robustness
+        given = np.array(self.coordinates, np.intp), np.array([self.size, self.low, self.high])
+        return projected(machine, points, *given, level, settings.PROJECTIONS)

@@ -63,9 +63,7 @@ class Timing:
             if is_event[s]:
                 self.knots[self.count], self.count = s, self.count + 1
         self.knots[self.count], self.rates = stages - 1, np.zeros(self.count)
-        for i in range(self.count):
-            for s in range(self.knots[i], self.knots[i + 1]):
-                self.rates[i] += hamiltonian[s] / (self.knots[i + 1] - self.knots[i])
+        _mean_rates(hamiltonian, self.knots, self.rates)
 
     @property
     def events(self) -> np.ndarray:
@@ -137,11 +135,9 @@ class Timing:
 
     @cython.cfunc
     def _cost(self, stretch: cython.int, more: cython.int) -> cython.double:
-        """A stretch's cost goes with a power of its length: a squeeze loses more than its slope."""
-        length: cython.double = self.knots[stretch + 1] - self.knots[stretch] + 0.5
-        ratio: cython.double = (self.moved[stretch + 1] - self.moved[stretch] + more + 0.5) / length
-        bend = (pow(max(ratio, 1e-3), -self.power) - 1) / self.power + ratio - 1
-        return length * (self.rates[stretch] * (ratio - 1) + fabs(self.rates[stretch]) * bend)
+        old = self.knots[stretch + 1] - self.knots[stretch]
+        new = self.moved[stretch + 1] - self.moved[stretch] + more
+        return _stretched(self.rates[stretch], old, new, self.power)
 
     @cython.cfunc
     def _change(self, stretch: cython.int, more: cython.int) -> cython.double:
@@ -173,3 +169,62 @@ class Timing:
                     self.warped[c, s] = self.truth[c, low] * self.truth[c, high]
         self.skeleton.read(cython.address(self.warped[0, 0]), self.warped.shape[1])
         return self.skeleton.value(self.skeleton.nodes - 1)[0] > 0
+
+
+def shifts(
+    hamiltonian: cython.const[cython.double][:],
+    events: cython.const[cython.Py_ssize_t][:],
+    longest: int,
+    convex: cython.bint,
+) -> tuple:
+    """Each way in which a run of `events` comes earlier or later by a power of two, up to `longest`.
+
+    Returns their new stages (ways, events), the gain that is forecast, and how far they move.
+    """
+    count, steps = events.shape[0], hamiltonian.shape[0]
+    sizes: cython.int = longest.bit_length()
+    found = np.empty((sizes * count * (count + 1), count + 2))
+    view: cython.double[:, ::1] = found
+    knots: cython.Py_ssize_t[::1] = np.concatenate([(0,), events, (steps,)], dtype=np.intp)
+    rates: cython.double[::1] = np.zeros(count + 1)
+    _mean_rates(hamiltonian, knots, rates)
+    ways: cython.Py_ssize_t = 0
+    for size in range(2 * sizes):
+        by: cython.Py_ssize_t = (1 - 2 * (size % 2)) * (1 << size // 2)
+        for first in range(count):
+            for last in range(first, count):
+                before: cython.Py_ssize_t = 0
+                farthest: cython.Py_ssize_t = 0
+                gain: cython.double = 0
+                for i in range(count + 1):
+                    stage = min(max(knots[i + 1] + by * (first <= i <= last), before, 1), steps)
+                    old, new = knots[i + 1] - knots[i], stage - before
+                    if new != old:
+                        gain -= _stretched(rates[i], old, new, 2) if convex else rates[i] * (new - old)
+                    view[ways, i], before = stage, stage
+                    farthest = max(farthest, abs(stage - knots[i + 1]))
+                view[ways, count], view[ways, count + 1] = gain, farthest
+                ways += farthest > 0
+    return found[:ways, :count], found[:ways, count], found[:ways, count + 1]
+
+
+@cython.cfunc
+def _mean_rates(
+    hamiltonian: cython.const[cython.double][:],
+    knots: cython.Py_ssize_t[::1],
+    rates: cython.double[::1],
+) -> cython.void:
+    for i in range(rates.shape[0]):
+        for s in range(knots[i], knots[i + 1]):
+            rates[i] += hamiltonian[s] / (knots[i + 1] - knots[i])
+
+
+@cython.cfunc
+@cython.inline
+def _stretched(
+    rate: cython.double, old: cython.double, new: cython.double, power: cython.double
+) -> cython.double:
+    """A stretch's cost goes with a power of its length: a squeeze loses more than its slope."""
+    ratio: cython.double = (new + 0.5) / (old + 0.5)
+    bend = (pow(max(ratio, 1e-3), -power) - 1) / power + ratio - 1
+    return (old + 0.5) * (rate * (ratio - 1) + fabs(rate) * bend)

@@ -4,7 +4,6 @@ The processes start once this one has done enough work to repay that, and are ke
 Nobody waits for one that has yet to start.
 """
 
-import gc
 import os
 import pickle
 import signal
@@ -18,6 +17,7 @@ from typing import Any, Generic, TypeVar
 
 from stlguide.runtime.budget import Budget
 from stlguide.runtime.executors import ONE_THREAD
+from stlguide.runtime.garbage import seldom_collected
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -184,9 +184,9 @@ class _Pool:
             return spares
 
 
+@seldom_collected()
 def _serve(pipe: Any, module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(100_000)  # expressions are many small objects, and make few cycles
     import_module(module)
 
     function: Any = None

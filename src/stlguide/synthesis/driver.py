@@ -11,6 +11,7 @@ from stlguide.problem.problem import Problem
 from stlguide.runtime.budget import Budget, Observer, OutOfTime
 from stlguide.runtime.entries import as_seed, described
 from stlguide.runtime.errors import InputError
+from stlguide.runtime.garbage import seldom_collected
 from stlguide.synthesis.solution import Outcome, Solution
 
 _GRACE = 2.0  # seconds to conclude in after Ctrl-C
@@ -30,6 +31,7 @@ class Method(Protocol):
         """The best so far, judged. Once the budget has expired it must return at once."""
 
 
+@seldom_collected()
 def drive(
     problem: Problem,
     method_for: Callable[[Budget], Method],
