@@ -190,4 +190,4 @@ def retimed(fine: Grid, plan: Plan, rng: np.random.Generator, budget: Budget) ->
 
 
 def _digest(required: np.ndarray) -> int:
-    return hash(required.tobytes())
+    return hash(np.packbits(required).tobytes())

@@ -21,9 +21,10 @@ def effort_along(grid: Grid) -> np.ndarray:
         return np.ones(len(scene.coordinates))
     slopes = _linear_model(grid)[1]
     prices = _cost_model(scene)[1][count:]
-    gramian, pushes = np.zeros((count, count)), slopes[:, count:] / np.sqrt(prices / prices.min())
-    for _ in range(min(grid.steps, 2 * settings.STEPS_A_VISIT)):
-        gramian, pushes = gramian + pushes @ pushes.T, slopes[:, :count] @ pushes
+    pushes = [slopes[:, count:] / np.sqrt(prices / prices.min())]
+    for _ in range(min(grid.steps, 2 * settings.STEPS_A_VISIT) - 1):
+        pushes.append(slopes[:, :count] @ pushes[-1])
+    gramian = (every := np.concatenate(pushes, 1)) @ every.T
     if not np.isfinite(gramian).all() or np.linalg.cond(gramian) > 1e14:  # as for a car at rest
         return np.ones(len(scene.coordinates))
     energy = np.linalg.inv(gramian).diagonal()[scene.coordinates]

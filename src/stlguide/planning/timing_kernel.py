@@ -226,5 +226,6 @@ def _stretched(
 ) -> cython.double:
     """A stretch's cost goes with a power of its length: a squeeze loses more than its slope."""
     ratio: cython.double = (new + 0.5) / (old + 0.5)
-    bend = (pow(max(ratio, 1e-3), -power) - 1) / power + ratio - 1
+    ratio = max(ratio, 1e-3)
+    bend = ((1 / ratio**2 if power == 2 else pow(ratio, -power)) - 1) / power + ratio - 1
     return (old + 0.5) * (rate * (ratio - 1) + fabs(rate) * bend)
