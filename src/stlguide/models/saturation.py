@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
@@ -119,8 +119,9 @@ def _pull_into(ball: Ball, values: list[Expr], pivot: list[float]) -> list[Expr]
     return [plus(number(p), share * part) for p, part in zip(pivot, away, strict=True)]
 
 
+@lru_cache(maxsize=64)
 def find_saturation(
-    inputs: Sequence[str], limits: Sequence[Formula], integers: Sequence[str] = ()
+    inputs: tuple[str, ...], limits: tuple[Formula, ...], integers: tuple[str, ...] = ()
 ) -> Saturation:
     low, high = [-np.inf] * len(inputs), [np.inf] * len(inputs)
     balls: dict[Expr, Ball] = {}

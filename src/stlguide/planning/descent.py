@@ -63,7 +63,7 @@ class Descent:
 
     def _add(self, plans: list[Plan]) -> None:
         self._remember(plans)
-        self._routes += [_Route(plan, {_digest(plan.required)}) for plan in plans]
+        self._routes += [_Route(plan, {*_digests(plan.required[None])}) for plan in plans]
         self._tidy()
 
     def _step(self) -> bool:
@@ -84,9 +84,8 @@ class Descent:
 
         guesses = np.array([move.trajectory for _, move in tried])
         levels = grid.leveller.levels(guesses, [move.without for _, move in tried])
-        fresh = []
-        for b, (route, move) in enumerate(tried):
-            digest = _digest(levels[:, b] > -np.inf)
+        fresh, digests = [], _digests(levels.swapaxes(0, 1) > -np.inf)
+        for b, ((route, move), digest) in enumerate(zip(tried, digests, strict=True)):
             route.failures += 0.25
             if self._leads_elsewhere(route, move) if move.new_route else digest not in route.seen:
                 route.seen.add(digest)
@@ -189,5 +188,6 @@ def retimed(fine: Grid, plan: Plan, rng: np.random.Generator, budget: Budget) ->
     return (best for best, *_ in descent([plan]))
 
 
-def _digest(required: np.ndarray) -> int:
-    return hash(np.packbits(required).tobytes())
+def _digests(required: np.ndarray) -> list[int]:
+    """Of each schedule in a batch."""
+    return [hash(bits.tobytes()) for bits in np.packbits(required.reshape(len(required), -1), 1)]

@@ -123,10 +123,11 @@ class Neighbours:
         binding = (at_edges[self._optional] > 0).any(0)
         near = np.convolve(binding, [1, 1, 1])[1:-1] > 0
         coordinates = plan.trajectory[:, self._grid.scene.coordinates]
-        speed = np.linalg.norm(np.gradient(coordinates, axis=0), axis=1)
+        strides = np.sqrt(((coordinates[1:] - coordinates[:-1]) ** 2).sum(1))
+        speed = np.concatenate([strides[:1], (strides[1:] + strides[:-1]) / 2, strides[-1:]])
         slow = 1 / (speed + 0.2 * speed.mean() + 1e-12) ** 2
-        weights = np.outer(near, slow) + np.outer(slow, near)
-        weights[0] = weights[np.diag_indices(len(near))] = 0
+        weights = near[:, None] * slow + slow[:, None] * near
+        weights[0] = weights.flat[:: len(near) + 1] = 0
         for place in Urn(weights, self._rng):
             counts = np.ones(len(near), int)
             counts[list(divmod(place, len(near)))] = 0, 2

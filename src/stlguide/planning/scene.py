@@ -65,7 +65,8 @@ class Scene:
     """`coordinates` are the states that the task reads: the space in which routes are drawn."""
 
     @np.errstate(all="ignore")
-    def __init__(self, problem: Problem, seed: int = 0) -> None:
+    def __init__(self, problem: Problem, seed: int = 0, like: "Scene | None" = None) -> None:
+        """`like` is of the same problem with another margin, and lends its sizes."""
         self.problem = problem = prepared(problem)
         self.seed = seed
         system = problem.system
@@ -83,6 +84,14 @@ class Scene:
         self._names = tuple(system.states[i] for i in self.coordinates)
         self.low, self.high = np.array(list(signal_ranges(system).values())).T
 
+        self._anchors: dict[Expr, Anchors] = {}
+        self._like = like
+        self.rest: np.ndarray
+        self.size: np.ndarray
+        self._input_size: np.ndarray
+        if like:
+            self.rest, self.size, self._input_size = like.rest, like.size, like._input_size
+            return
         self._input_size = system.saturation.scale.copy()
         self.rest = np.r_[problem.start, system.saturation(system.saturation.middle)]
         distance = self._distances()
@@ -90,11 +99,10 @@ class Scene:
             self._simulated_reach(distance) if system.simulator else self._needed_reach(distance)
         )
         self.size = np.r_[self._state_sizes(reach, distance), self._input_size]
-        self._anchors: dict[Expr, Anchors] = {}
 
     @cached_property
     def upper_bound(self) -> float:
-        return upper_bound(self.problem).value
+        return self._like.upper_bound if self._like else upper_bound(self.problem).value
 
     @property
     def coasts(self) -> bool:

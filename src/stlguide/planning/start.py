@@ -78,16 +78,27 @@ class Explorer:
     def __reduce__(self) -> tuple[Any, ...]:
         return Explorer, (self.problem, self.seed, self.extra_margin, self.stages)
 
-    def grid(self, steps: int, dt: float, cuts: np.ndarray | None = None, **options: Any) -> Grid:
+    def grid(
+        self,
+        steps: int,
+        dt: float,
+        cuts: np.ndarray | None = None,
+        *,
+        chords: int,
+        exact: bool = False,
+        berth: float = 0.0,
+    ) -> Grid:
         make = self._grids if cuts is None else partial(self._grids.__wrapped__, cuts=cuts)
-        grid = make(steps, dt, **options)
+        grid = make(steps, dt, chords=chords, exact=exact, berth=berth)
         grid.cost_size = grid.transcription.cost_size
         return grid
 
     def fine_grid(self, like: Grid | None, chords: int, cuts: np.ndarray | None = None) -> Grid:
         """The problem's own, with the scale of the cost that `like` has."""
         cost_size = like.cost_size if like else None
-        fine = self.grid(self.problem.steps, self.problem.dt, cuts, exact=True, chords=chords)
+        problem, system = self.problem, self.problem.system
+        exact = bool(system.continuous or system.simulator)  # else the search's own grid may do
+        fine = self.grid(problem.steps, problem.dt, cuts, chords=chords, exact=exact)
         fine.cost_size = cost_size or fine.cost_size
         return fine
 
@@ -130,7 +141,7 @@ class Explorer:
         if start.target is None:
             return grid
         wider = replace(grid.problem, min_robustness=start.target)
-        return Grid(Scene(wider, self.seed + start.number), grid.steps, grid.times[1])
+        return Grid(Scene(wider, self.seed + start.number, grid.scene), grid.steps, grid.times[1])
 
     def descend(
         self,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Literal
 
 from stlguide.expr.tree import Expr, apply
@@ -67,11 +68,13 @@ class Node:
         """The places in the table of all predicates below."""
         return [node.index for node in self.walk() if node.kind == "predicate"]
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> tuple[Node, ...]:
         """This node and all below it, children first."""
-        for child in self.children:
-            yield from child.walk()
-        yield self
+        return *self._below, self
+
+    @cached_property
+    def _below(self) -> tuple[Node, ...]:
+        return tuple(chain.from_iterable(map(Node.walk, self.children)))
 
     def kept(self, lasting: bool = False) -> Iterator[Node]:
         """The parts that must also be true between two samples that both need them, outer first.

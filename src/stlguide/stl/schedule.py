@@ -9,7 +9,7 @@ Arrays have time on the last axis and a batch of trajectories before it.
 """
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,13 @@ def reader_of(
     root: Node, timeline: Timeline, unseen: float = -np.inf, frugal: bool = False
 ) -> tuple[Reader, dict[Node, int]]:
     """The compiled form of a formula on a timeline, and each node's place in it."""
+    places, table, children, windows = _tabled(root)
+    spans = np.array([*map(timeline.span, windows)], np.longlong).reshape(-1, 2, timeline.size)
+    return Reader(table, children, spans, unseen, timeline.recorded, frugal), places
+
+
+@lru_cache(maxsize=16)
+def _tabled(root: Node) -> tuple[dict[Node, int], np.ndarray, np.ndarray, list[Window]]:
     places = {node: place for place, node in enumerate(dict.fromkeys(root.walk()))}
     windows: dict[Window, int] = {}
     table, children = [], [0]
@@ -36,9 +43,7 @@ def reader_of(
         children += [places[child] for child in node.children]
         static = node.margin is not None
         table.append((KINDS.index(node.kind), which, begin, len(children), node.inclusive, static))
-    spans = np.array([*map(timeline.span, windows)], np.longlong).reshape(-1, 2, timeline.size)
-    arrays = np.array(table, np.intc), np.array(children, np.intc), spans
-    return Reader(*arrays, unseen, timeline.recorded, frugal), places
+    return places, np.array(table, np.intc), np.array(children, np.intc), [*windows]
 
 
 class Reading:

@@ -38,14 +38,10 @@ def agents_of(problem: Problem) -> list[Agent]:
     one region, goals first, up to as many as a body has; in a goal, its speeds do not count.
     """
     system = problem.system
-    if system.simulator:  # it can only be stepped as a whole
+    coordinates = reads(problem.task) & set(system.states)
+    if len(coordinates) < 4 or system.simulator:  # which can only be stepped as a whole
         return []
-    variables = system.signals[:-1]
-    coordinates, groups = (
-        reads(problem.task) & set(system.states),
-        {v: Agent([v]) for v in variables},
-    )
-
+    groups = {name: Agent([name]) for name in system.signals[:-1]}
     places = set(coordinates)  # without speeds and headings
 
     def join(tied: frozenset[str], counted: Set[str] = frozenset()) -> None:
