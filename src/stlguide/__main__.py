@@ -7,6 +7,7 @@ import sys
 from stlguide.cli import main
 from stlguide.cli.signals import stop_as_on_ctrl_c
 from stlguide.cli.streams import outlast_closed_pipes
+from stlguide.runtime.garbage import OBJECTS
 
 
 def run() -> None:
@@ -15,7 +16,7 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Searching freshly imported modules for garbage, while loading and again at exit, takes about
     # as long as solving a small problem.
-    gc.set_threshold(100_000)
+    gc.set_threshold(OBJECTS)
     stop_as_on_ctrl_c()
     outlast_closed_pipes()
     status = main()

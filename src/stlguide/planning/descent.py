@@ -29,6 +29,7 @@ class Descent:
 
     The descent also ends after `allowance` of work. A route that does not beat the objectives of
     the `known` local optima is left sooner, and at once if it has come to one of them.
+    `breadth` scales the batches, and how far behind a route may be.
     """
 
     def __init__(
@@ -40,9 +41,12 @@ class Descent:
         patience: float,
         allowance: float,
         known: tuple[float, ...] = (),
+        breadth: float = 1.0,
     ) -> None:
         self._grid, self._neighbours, self._effort, self._budget = grid, neighbours, effort, budget
         self._patience, self._allowance, self._known = patience, allowance, known
+        self._rival = breadth * settings.RIVAL
+        self._batch = max(2, round(breadth * settings.STAGES_A_ROUND) // grid.steps)
         self._routes: list[_Route] = []
         self._visited = grid.outlines(np.empty((0, grid.steps + 1, len(grid.scene.size))))
         self._stale = 0  # plans polished since the best one last improved
@@ -68,8 +72,7 @@ class Descent:
 
     def _step(self) -> bool:
         """Try a batch of neighbours, if there are any left."""
-        grid, best = self._grid, self._routes[0].plan
-        room = max(2, settings.STAGES_A_ROUND // grid.steps)
+        grid, best, room = self._grid, self._routes[0].plan, self._batch
         tried: list[tuple[_Route, Move]] = []
         for route in self._routes:
             if len(tried) == room or self._behind(route.plan) > settings.FAR_BEHIND:
@@ -103,7 +106,7 @@ class Descent:
                 if self._gain(route.plan, plan) > 2 * self._effort.tolerance:
                     route.moves, route.failures = None, 0
                 route.plan = plan
-            elif move.new_route and self._behind(plan) < settings.RIVAL / 3:
+            elif move.new_route and self._behind(plan) < self._rival / 3:
                 new_routes.append(plan)
         self._remember([route.plan for route in self._routes])
         self._add(self._remember(new_routes))
@@ -115,7 +118,7 @@ class Descent:
         """Routes are compared as they may be once their timing is mended."""
         plan, promise = route.plan, route.promise * 0.5**route.failures
         behind = max(self._behind(plan, 0 if plan.violation else promise), 0)
-        patience = self._patience * max(0, 1 - behind / settings.RIVAL) ** 2
+        patience = self._patience * max(0, 1 - behind / self._rival) ** 2
         if not self._known or plan.violation:
             return patience
         close = settings.SAME_OPTIMUM * abs(plan.objective)

@@ -22,11 +22,15 @@ from stlguide.stl.normal import Node
 Place = tuple[int, np.ndarray]  # a sketch's condition, and a point at which it holds
 
 
+def recurs(root: Node) -> bool:
+    """Whether some deadline does."""
+    return any(n.kind == "always" and n.children[0].margin is None for n in root.requirements())
+
+
 def errands_of(grid: Grid) -> set[Node]:
     """The conditions to visit, if some deadline recurs and a leg is the same at any time."""
     scene, root = grid.scene, grid.form.root
-    recurs = any(n.kind == "always" and n.children[0].margin is None for n in root.requirements())
-    if not recurs or scene.moves or scene.reads_inputs or grid.reserves.rates:
+    if not recurs(root) or scene.moves or scene.reads_inputs or grid.reserves.rates:
         return set()
     awaited = (node.children[-1] for node in root.walk() if node.kind in ("eventually", "until"))
     return {condition for node in awaited for condition in node.conditions()}

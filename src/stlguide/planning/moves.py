@@ -152,11 +152,11 @@ class Neighbours:
         for piece in Urn(multipliers.sum(1) * self._is_face, self._rng):
             stage, obstacle = multipliers[piece].argmax(), self._obstacle[piece].margin
             assert obstacle is not None
-            machines = (
+            face, whole = (
                 scene.slope_tape((margin,)).shared_machine
                 for margin in (grid.scheduler.pieces[piece], obstacle)
             )
-            other = flipped(plan.trajectory, stage, grid.times[stage], *given, *machines, level)
+            other = flipped(plan.trajectory, stage, grid.times[stage], *given, face, whole, level)
             if other is not None:
                 yield Move(other, new_route=True)
 

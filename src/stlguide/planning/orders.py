@@ -58,7 +58,12 @@ class Orders:
         self._places = [*(places.get(node, -1) for node in grid.scheduler.skeleton.conditions), -1]
 
     def __call__(
-        self, sketch: np.ndarray, population: Population, rng: np.random.Generator, budget: Budget
+        self,
+        sketch: np.ndarray,
+        population: Population,
+        rng: np.random.Generator,
+        budget: Budget,
+        breadth: float = 1.0,
     ) -> np.ndarray:
         """Paths of the cheapest tours through the visits that a sketch's trajectory makes."""
         background, visits, anchors = self._visits_of(sketch)
@@ -71,10 +76,11 @@ class Orders:
         if winding or not 0 < (cost := first.paced(budget).cost) < np.inf:
             return population.paths([])
         pacer = partial(pacer, *self._motion(2 ** np.rint(np.log2(cost))))
-        tours = _cheapest(_tour(pacer, visits, anchors), rng, budget)
+        tours = _cheapest(_tour(pacer, visits, anchors), rng, budget, breadth)
         ways = [(tour, self._legs(tour, population)) for tour in tours]
         tours = [self._routed(pacer, *way).paced(budget) for way in ways]
-        for place in np.argsort([tour.cost for tour in tours])[: settings.ORDERS_FLIPPED]:
+        flipped = round(breadth * settings.ORDERS_FLIPPED)
+        for place in np.argsort([tour.cost for tour in tours])[:flipped]:
             tour, legs = ways[place]
             flips = self._flips(tour, legs, population)
             tours += [self._routed(pacer, tour, other).paced(budget) for other in flips]
@@ -151,11 +157,13 @@ def _best(tours: list[_Tour], count: int, within: float) -> list[_Tour]:
     return [tour for tour in ranked[:count] if tour.cost / within <= ranked[0].cost < np.inf]
 
 
-def _cheapest(first: _Tour, rng: np.random.Generator, budget: Budget) -> list[_Tour]:
+def _cheapest(
+    first: _Tour, rng: np.random.Generator, budget: Budget, breadth: float
+) -> list[_Tour]:
     """Reverse or rotate a part of a good order. One that comes up again goes on descending."""
     count = len(first.visits)
     found = {first.visits[:, 1].tobytes(): first.paced(budget)}
-    for _ in range(settings.REORDERINGS * count):
+    for _ in range(round(breadth * settings.REORDERINGS) * count):
         parents = _best([*found.values()], settings.ORDERS_BRED, np.inf)
         for rank, kind, *ends in rng.random((count, 4)).tolist():
             visits = parents[int(len(parents) * rank**2)].visits.copy()
@@ -166,4 +174,5 @@ def _cheapest(first: _Tour, rng: np.random.Generator, budget: Budget) -> list[_T
                 first.pacer.spread(visits)
                 tour = first._replace(visits=visits)
             found[order] = tour.paced(budget)
-    return _best([*found.values()], settings.ORDERS_ROUTED, 3 * settings.ORDERS_WITHIN)
+    routed = round(breadth * settings.ORDERS_ROUTED)
+    return _best([*found.values()], routed, 3 * settings.ORDERS_WITHIN)

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from stlguide.evaluate.scores import cost_of, signals_of
 from stlguide.planning import settings
 from stlguide.planning.arrivals import Places, choices, missed, to_plan
 from stlguide.planning.bounds import upper_bound
+from stlguide.planning.errands import recurs
 from stlguide.planning.finish import Finisher, followed
 from stlguide.planning.grid import Grid, Plan, trajectory_of
 from stlguide.planning.resolution import visits_of
@@ -134,8 +136,10 @@ class Planner:
         first, before = len(self.objectives), self.budget.work
         tally = _Tally(refinement=1 + (again and first % 2))
         most = settings.MOST_STARTS if self._stages.restarts else 1
-        for numbers in waves(most, MOST_CORES if again else self._first_wave() if most > 1 else 1):
+        size, breadth = (MOST_CORES, 1.0) if again or most == 1 else self._first_wave()
+        for numbers in waves(most, size):
             starts = [self._start(first * again + number, tally) for number in numbers]
+            starts = starts if numbers.start else [replace(s, breadth=breadth) for s in starts]
             with closing(self._run(starts)) as results:
                 for start, (grid, found) in zip(starts, results, strict=False):
                     plan = found.plans[0]
@@ -185,17 +189,18 @@ class Planner:
             or (common and work > settings.SOLVED_WORK)
         )
 
-    def _first_wave(self) -> int:
-        """Two starts, unless the second should aim above what the first finds."""
-        grid, visits = (
-            self.finisher.explorer.grid_of(Start(chords=self.finisher.chords)),
-            visits_of(self.scene),
-        )
+    def _first_wave(self) -> tuple[int, float]:
+        """Its starts, and their breadth. Two, unless the second should aim above the first.
+
+        A small linear problem has few optima, so narrow starts will do unless they disagree.
+        """
+        grid = self.finisher.explorer.grid_of(Start(chords=self.finisher.chords))
         rows = len(grid.row_size) + len(grid.program.variables) ** 2
-        if grid.steps * rows * visits > settings.LARGE:
+        if grid.steps * rows * visits_of(self.scene) > settings.LARGE:
             self._ahead.expect(np.inf)
-            return 2
-        return 1 + bool(self.problem.cost)
+            return 2, 1.0
+        narrow = grid.dynamics.linear and not (recurs(grid.form.root) or self.scene.moves)
+        return 1 + bool(self.problem.cost), settings.NARROW if narrow else 1.0
 
     def _start(self, number: int, tally: "_Tally") -> Start:
         # A search that works to a tolerance can walk through a wall that is thinner than that.

@@ -64,6 +64,10 @@ def form_of(problem: Problem, task: Formula) -> NormalForm:
 class Scene:
     """`coordinates` are the states that the task reads: the space in which routes are drawn."""
 
+    rest: np.ndarray
+    size: np.ndarray
+    _input_size: np.ndarray
+
     @np.errstate(all="ignore")
     def __init__(self, problem: Problem, seed: int = 0, like: "Scene | None" = None) -> None:
         """`like` is of the same problem with another margin, and lends its sizes."""
@@ -86,9 +90,6 @@ class Scene:
 
         self._anchors: dict[Expr, Anchors] = {}
         self._like = like
-        self.rest: np.ndarray
-        self.size: np.ndarray
-        self._input_size: np.ndarray
         if like:
             self.rest, self.size, self._input_size = like.rest, like.size, like._input_size
             return

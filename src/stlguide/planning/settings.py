@@ -147,6 +147,7 @@ DOUBTFUL_WORK = 800.0  # a search that took more has many optima, and one more s
 UNSEEN = 0.15  # and it goes on while more than this share of starts may end at a new optimum
 BY_CHANCE = 3  # two starts that agree settle nothing, if there were over this many for each
 LARGE = 30_000  # steps times rows times visits, from which spare cores start at once
+NARROW = 0.5  # the breadth of the first starts on a linear problem that is not large
 LEAST_WORK = 100.0  # where the dynamics are not linear and starts are cheap, more of them are made
 PLAIN_MOVES = 30  # with fewer neighbours to try, a convex problem has no more to find
 SAME = 0.005  # objectives within this share agree

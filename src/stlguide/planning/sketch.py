@@ -130,7 +130,12 @@ class Sketcher:
         return self._errands[refinement](population, budget) if goals else population.paths([])
 
     def __call__(
-        self, rng: np.random.Generator, budget: Budget, persistence: float = 1.0, number: int = 0
+        self,
+        rng: np.random.Generator,
+        budget: Budget,
+        persistence: float = 1.0,
+        number: int = 0,
+        breadth: float = 1.0,
     ) -> Sketches:
         """Where polishing or sketching is cheap, the first starts do without the dearer means.
 
@@ -153,6 +158,7 @@ class Sketcher:
                 annealed = self._take_roads(population, budget, math.ceil(persistence), errands=due)
             brood = settings.FIRST_BROOD if visits <= 1 and not generation else settings.BROOD
             brood = min(brood, max(round(settings.BROOD_WORK / self._work), settings.LEAST_BROOD))
+            brood = round(breadth * brood)
             population.breed(brood, round(growth * settings.SURVIVORS))
             budget.add(self._work * population.assessed + 0.01 * brood)
             population.assessed = 0
@@ -160,7 +166,8 @@ class Sketcher:
         paths = population.paths([sketch.tour for sketch in population.members])
         paths = np.insert(paths, min(settings.BEFORE_ERRANDS, len(paths)), annealed, 0)
         if self._coasts and (number or not self._grid.dynamics.linear):
-            ordered = self._orders(self._trajectories(paths[:1])[0], population, rng, budget)
+            (shortest,) = self._trajectories(paths[:1])
+            ordered = self._orders(shortest, population, rng, budget, breadth)
             paths = np.concatenate([ordered, paths[: settings.UNORDERED if len(ordered) else None]])
         sweeps = self._sweeps(population, rng)
         return Sketches(self._trajectories(paths), sweeps, len(population.visits))

@@ -49,6 +49,7 @@ class Start:
     target: float | None = None
     known: tuple[float, ...] = ()
     bar: float = -np.inf
+    breadth: float = 1.0  # a share of the usual sketches and neighbours
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Explorer:
         sketched = self.aimed(grid, start)
         sketcher = self._sketcher(sketched)
         persistence = start.refinement + (start.target is not None and start.number > 0)
-        sketches = sketcher(rng, budget, persistence, start.number)
+        sketches = sketcher(rng, budget, persistence, start.number, start.breadth)
         guesses = _guesses(grid, start, sketches, sketcher, rng)
         one_visit = sketches.visits <= 1
         rival = settings.HOPELESS_ROUTE if one_visit else settings.FAR_BEHIND
@@ -176,13 +177,10 @@ class Explorer:
         """The best plan of each route, best first, each time that they may have changed."""
         plans = grid.solve(guesses, replace(settings.ROUGH, rival=rival), budget)
         neighbours = Neighbours(grid, rng, local=False)
-        patience, work = (
-            self.stages.moves * each
-            for each in (settings.PATIENCE, settings.DESCENT_WORK * start.refinement)
-        )
-        return Descent(grid, neighbours, settings.NEARBY, budget, patience, work, start.known)(
-            plans
-        )
+        patience = self.stages.moves * start.breadth * settings.PATIENCE
+        work = self.stages.moves * start.refinement * settings.DESCENT_WORK
+        given = settings.NEARBY, budget, patience, work, start.known, start.breadth
+        return Descent(grid, neighbours, *given)(plans)
 
 
 def _guesses(
@@ -191,9 +189,8 @@ def _guesses(
     wanted = (
         settings.SKETCHES_A_VISIT * max(sketches.visits, 1) + sketcher.obstacles
     ) * start.refinement
-    room = max(
-        min(settings.MOST_SKETCHES - len(sketches.sweeps), grid.lot), settings.SKETCHES_A_VISIT
-    )
+    most = round(start.breadth * settings.MOST_SKETCHES)
+    room = max(min(most - len(sketches.sweeps), grid.lot), settings.SKETCHES_A_VISIT)
     guesses = np.concatenate([sketches.trajectories[: min(wanted, room)], sketches.sweeps])
     # A vehicle may do better in reverse, so later starts leave that open in half of the guesses.
     some = (

@@ -177,7 +177,7 @@ def shifts(
     longest: int,
     convex: cython.bint,
 ) -> tuple:
-    """Each way in which a run of `events` comes earlier or later by a power of two, up to `longest`.
+    """Each way to move a run of `events` by a power of two, up to `longest`.
 
     Returns their new stages (ways, events), the gain that is forecast, and how far they move.
     """
@@ -200,7 +200,9 @@ def shifts(
                     stage = min(max(knots[i + 1] + by * (first <= i <= last), before, 1), steps)
                     old, new = knots[i + 1] - knots[i], stage - before
                     if new != old:
-                        gain -= _stretched(rates[i], old, new, 2) if convex else rates[i] * (new - old)
+                        gain -= (
+                            _stretched(rates[i], old, new, 2) if convex else rates[i] * (new - old)
+                        )
                     view[ways, i], before = stage, stage
                     farthest = max(farthest, abs(stage - knots[i + 1]))
                 view[ways, count], view[ways, count + 1] = gain, farthest
