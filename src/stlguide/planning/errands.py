@@ -10,6 +10,7 @@ from itertools import chain, islice, zip_longest
 
 import numpy as np
 
+from stlguide.expr.tree import Expr
 from stlguide.planning import settings
 from stlguide.planning.errands_kernel import Annealer
 from stlguide.planning.grid import Grid
@@ -30,7 +31,7 @@ def recurs(root: Node) -> bool:
 def errands_of(grid: Grid) -> set[Node]:
     """The conditions to visit, if some deadline recurs and a leg is the same at any time."""
     scene, root = grid.scene, grid.form.root
-    if not recurs(root) or scene.moves or scene.reads_inputs or grid.reserves.rates:
+    if not recurs(root) or scene.moves or scene.reads_inputs:
         return set()
     awaited = (node.children[-1] for node in root.walk() if node.kind in ("eventually", "until"))
     return {condition for node in awaited for condition in node.conditions()}
@@ -59,7 +60,10 @@ def spread_places(anchors: Mapping[int, np.ndarray], most: int) -> list[Place]:
 
 
 class Errands:
-    """`population` draws the legs between `places`, and `trajectories` turns paths into those."""
+    """`population` draws the legs between `places`, and `trajectories` turns paths into those.
+
+    `reserved` are the margins of the conditions on reserves, whose places are stations.
+    """
 
     def __init__(
         self,
@@ -67,13 +71,17 @@ class Errands:
         places: list[Place],
         population: Population,
         trajectories: Callable[[np.ndarray], np.ndarray],
+        reserved: Mapping[int, Expr],
         budget: Budget,
     ) -> None:
-        self._grid, self._places = grid, places
+        self._grid, self._places, reserves = grid, places, grid.reserves
+        self._stations = [condition in reserved for condition, _ in places]
+        self._reserves = reserves.ranges(tuple(reserved.values()))
         conditions = grid.scheduler.skeleton.conditions
         # From each place and then from the start, to each place.
         self._lengths = np.empty((len(places) + 1, len(places)))
         self._truth = np.empty((*self._lengths.shape, grid.steps, len(conditions)), np.uint8)
+        self._refills = np.empty((*self._truth.shape[:3], len(reserves.rates), 2))
         for i, origin in enumerate([*([(1, *place)] for place in places), []]):
             budget.check()
             paths = population.paths(
@@ -81,7 +89,10 @@ class Errands:
             )
             moves = np.diff(paths[:, len(origin) :], axis=1)
             self._lengths[i] = np.sqrt(moves**2 @ population.editor.effort).sum(1)
-            signals = grid.scheduler.read(grid.leveller.margins_of(trajectories(paths))).signals
+            legs = trajectories(paths)
+            legs[..., reserves.axes] = grid.scene.rest[reserves.axes]
+            self._refills[i] = reserves.steps(legs[:, 1:], grid.times[1])
+            signals = grid.scheduler.read(grid.leveller.margins_of(legs)).signals
             for c, node in enumerate(conditions):  # anchors have only just the margin
                 self._truth[i, ..., c] = signals[node][:, 1:] >= 0.95 * grid.problem.min_robustness
         # A plan can dart through what triggers a deadline, if that lies round a place.
@@ -98,7 +109,8 @@ class Errands:
         """
         grid, skeleton = self._grid, self._grid.scheduler.skeleton
         given = skeleton.reader, skeleton.parts, self._lengths, self._truth
-        annealer = Annealer(population.editor, *given, [own for own, _ in self._places])
+        purposes, reserves = [own for own, _ in self._places], (self._refills, self._reserves)
+        annealer = Annealer(population.editor, *given, *reserves, purposes, self._stations)
         trials = min(
             settings.TRIALS_A_VISIT * visits_of(grid.scene), settings.MOST_TRIAL_STEPS // grid.steps
         )
@@ -107,7 +119,7 @@ class Errands:
             annealer([] if fresh else min(annealer.found.values())[1], trials)
             budget.add(2e-5 * trials * grid.steps)
         tours = [
-            population.through([(time, *self._places[place]) for place, time in calls])
+            population.through([(time, *self._places[place], stay) for place, time, stay in calls])
             for _, calls in sorted(annealer.found.values())[: settings.ERRANDS_COMPARED]
         ]
         if not len(paths := population.paths(tours)):

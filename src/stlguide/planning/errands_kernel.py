@@ -9,7 +9,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, log, lrint, sqrt
 from cython.cimports.libc.string import memcpy, memmove
 from cython.cimports.stlguide.planning.tours_kernel import Editor
-from cython.cimports.stlguide.stl.kernel import ALWAYS, BEGIN, KIND, WHICH, Reader
+from cython.cimports.stlguide.stl.kernel import ALWAYS, AND, BEGIN, END, KIND, WHICH, Reader
 
 # In typical legs: the temperatures, and the prices of a call and of a part of the task that fails.
 _HOT = cython.declare(cython.double, 0.06)
@@ -20,6 +20,7 @@ _UNMET = cython.declare(cython.double, 6.0)
 _LATE = cython.declare(cython.double, 0.03)
 _LEAST_RATE = cython.declare(cython.double, 2.0)
 _ADAPTATION = cython.declare(cython.double, 8.0)  # the most that the rate's logarithm can rise
+_STAY = cython.declare(cython.int, 64)  # a call is its place, plus this times the steps it stays
 
 
 @cython.final
@@ -29,7 +30,10 @@ class Annealer:
 
     Each leg has its `lengths` and its `profiles` (samples, conditions) of what holds along it. The
     last origin is the start. Places that stand in for each other have one of the `purposes`. A tour
-    is a list of calls, each a place and a time.
+    is a list of calls, each a place, the time of leaving it, and the steps before that spent there.
+
+    Along a leg, a step takes each reserve by `refills` (samples, reserves), a factor and an offset.
+    `reserves` are the first, least and most value of each. Calls stay at the `stations` alone.
     """
 
     editor: Editor
@@ -37,6 +41,9 @@ class Annealer:
     parts: cython.int[::1]
     lengths: cython.double[:, ::1]
     profiles: cython.uchar[:, :, :, ::1]
+    refills: cython.double[:, :, :, :, ::1]
+    reserves: cython.double[:, ::1]
+    stations: cython.uchar[::1]
     unit: cython.double  # a typical leg
     truth: cython.double[:, ::1]
     calls: cython.int[:, :, ::1]  # of the tour in hand and of a trial: the places, and the times
@@ -56,8 +63,12 @@ class Annealer:
         parts: list,
         lengths: np.ndarray,
         profiles: np.ndarray,
+        refills: np.ndarray,
+        reserves: np.ndarray,
         purposes: list,
+        stations: list,
     ):
+        self.refills, self.reserves, self.stations = refills, reserves, np.array(stations, np.uint8)
         self.purposes, self.found = np.array(purposes, np.intc), {}
         self.editor, self.skeleton, self.parts = editor, skeleton, np.array(parts, np.intc)
         self.lengths, self.profiles, self.unit = lengths, profiles, lengths.mean() + 1e-9
@@ -70,10 +81,11 @@ class Annealer:
     def __call__(self, tour: list, trials: cython.int) -> None:
         """Anneal from `tour`, which may be empty."""
         held, size = cython.address(self.calls[0, 0, 0]), 8 * self.calls.shape[2]
-        tour = tour or [(0, self.editor.steps)]
+        tour = tour or [(0, self.editor.steps, 0)]
         count: cython.int = len(tour) + 1
         for k in range(1, count):
-            self.calls[0, 0, k], self.calls[0, 1, k] = tour[k - 1]
+            place, self.calls[0, 1, k], stay = tour[k - 1]
+            self.calls[0, 0, k] = place + _STAY * stay
         score: cython.double = INFINITY  # of the tour in hand, but for its lateness
         lateness: cython.double = 0
         rate: cython.double = 2 * _LEAST_RATE
@@ -101,12 +113,13 @@ class Annealer:
     def _keep(self, length: cython.double) -> cython.void:
         key: cython.size_t = 0
         for k in range(1, self.count):
-            key = key * 1_000_003 + self.purposes[self.places[k]] + 1
+            key = key * 1_000_003 + self.purposes[self.places[k] % _STAY] + 1
         if key not in self.found or length < self.found[key][0]:
-            self.found[key] = (
-                length,
-                [(self.places[k], self.times[k]) for k in range(1, self.count)],
-            )
+            calls = [
+                (self.places[k] % _STAY, self.times[k], self.places[k] // _STAY)
+                for k in range(1, self.count)
+            ]
+            self.found[key] = length, calls
 
     @cython.cfunc
     def _vary(self) -> cython.bint:
@@ -116,7 +129,12 @@ class Annealer:
         i, j = editor.between(1, last), editor.between(1, last)
         low, high = min(i, j), max(i, j)
         place = editor.between(0, self.lengths.shape[1] - 1)
-        if move < 0.15 and self.count + 1 < self.calls.shape[2]:
+        if self.stations[place]:
+            place += _STAY * editor.between(0, editor.steps // 20 + 1)
+        if self.stations[places[i] % _STAY] and editor.random() < 0.4:
+            places[i] += _STAY * (1 if places[i] < _STAY or editor.random() < 0.5 else -1)
+            move, low, high = 0, i, i
+        elif move < 0.15 and self.count + 1 < self.calls.shape[2]:
             low = high = i = editor.between(1, last + 1)
             memmove(places + i + 1, places + i, 4 * (self.count - i))
             memmove(times + i + 1, times + i, 4 * (self.count - i))
@@ -151,25 +169,32 @@ class Annealer:
     def _pace(self, first: cython.int, last: cython.int) -> cython.bint:
         """Evenly from one call to another. False if their times leave no step for some leg."""
         places, times = self.places, self.times
-        if times[last] - times[first] < last - first:
-            return False
         total: cython.double = 1e-9
         along: cython.double = 0
-        for k in range(first, last):
-            total += self.lengths[places[k], places[k + 1]]
+        moving: cython.int = times[last] - times[first]
+        for k in range(first + 1, last + 1):
+            total, moving = total + self._leg(k), moving - places[k] // _STAY
+        if moving < last - first:
+            return False
+        moved: cython.int = 0
         for k in range(first + 1, last):
-            along += self.lengths[places[k - 1], places[k]]
-            time: cython.int = lrint(times[first] + (times[last] - times[first]) * along / total)
-            times[k] = min(max(time, times[k - 1] + 1), times[last] - (last - k))
+            along, before = along + self._leg(k), moved
+            moved = min(max(lrint(moving * along / total), moved + 1), moving - (last - k))
+            times[k] = times[k - 1] + moved - before + places[k] // _STAY
         return True
+
+    @cython.cfunc
+    @cython.inline
+    def _leg(self, call: cython.int) -> cython.double:
+        return self.lengths[self.places[call - 1] % _STAY, self.places[call] % _STAY]
 
     @cython.cfunc
     def _length(self) -> cython.double:
         """Of an even-paced path of the same energy."""
         energy: cython.double = 0
         for k in range(1, self.count):
-            length = self.lengths[self.places[k - 1], self.places[k]]
-            energy += length * length / (self.times[k] - self.times[k - 1])
+            steps = self.times[k] - self.times[k - 1] - self.places[k] // _STAY
+            energy += self._leg(k) ** 2 / steps
         return sqrt(self.editor.steps * energy) / self.unit + _CALL * self.count
 
     @cython.cfunc
@@ -177,17 +202,19 @@ class Annealer:
         """Of the parts that fail. It also sums the `lateness`."""
         reader, stages, conditions = self.skeleton, self.truth.shape[1], self.truth.shape[0]
         truth = cython.address(self.truth[0, 0])
+        last: cython.Py_ssize_t = self.profiles.shape[2] - 1
         for k in range(1, self.count):
-            profile = cython.address(self.profiles[self.places[k - 1], self.places[k], 0, 0])
+            origin, place = self.places[k - 1] % _STAY, self.places[k] % _STAY
+            profile = cython.address(self.profiles[origin, place, 0, 0])
             begin, end = self.times[k - 1], self.times[k]
-            pace: cython.double = (self.profiles.shape[2] - 1.0) / (end - begin)
+            pace: cython.double = 1.0 * last / (end - begin - self.places[k] // _STAY)
             for s in range(begin, end + 1):
-                own = profile + cython.cast(cython.int, (s - begin) * pace + 0.5) * conditions
+                sample: cython.Py_ssize_t = min(lrint((s - begin) * pace), last)
                 for c in range(conditions):
-                    truth[c * stages + s] = own[c]
+                    truth[c * stages + s] = profile[sample * conditions + c]
         reader.read(truth, stages)
-        self.lateness = 0
-        penalty: cython.double = 0
+        self.lateness = self._shortage()
+        penalty: cython.double = _LATE if self.lateness else 0
         for i in range(self.parts.shape[0]):
             node = self.parts[i]
             if reader.value(node)[0] > 0:
@@ -196,9 +223,41 @@ class Annealer:
                 penalty += _UNMET
                 continue
             penalty += _LATE
-            values = reader._operand(reader.table[node, BEGIN], False)
-            window = reader.table[node, WHICH]
-            last: cython.Py_ssize_t = min(reader.spans[window, 1, 0], stages - 1)
-            for s in range(reader.spans[window, 0, 0], last + 1):
-                self.lateness += 0 if values[s] > 0 else 1.0 / stages
+            window, body = reader.table[node, WHICH], reader.children[reader.table[node, BEGIN]]
+            last = min(reader.spans[window, 1, 0], stages - 1)
+            self.lateness += self._failures(body, reader.spans[window, 0, 0], last) / stages
         return penalty
+
+    @cython.cfunc
+    def _failures(
+        self, node: cython.int, first: cython.Py_ssize_t, last: cython.Py_ssize_t
+    ) -> cython.double:
+        """The samples at which a node fails. Each conjunct counts, so that mending one pays."""
+        reader = self.skeleton
+        count: cython.double = 0
+        if reader.table[node, KIND] == AND:
+            for place in range(reader.table[node, BEGIN], reader.table[node, END]):
+                count += self._failures(reader.children[place], first, last)
+            return count
+        values = reader.value(node)
+        for s in range(first, last + 1):
+            count += not values[s] > 0
+        return count
+
+    @cython.cfunc
+    def _shortage(self) -> cython.double:
+        """For how long reserves are out of their bounds, as a share of the horizon."""
+        short: cython.double = 0
+        last: cython.Py_ssize_t = self.refills.shape[2] - 1
+        for r in range(self.reserves.shape[0]):
+            value: cython.double = self.reserves[r, 0]
+            for k in range(1, self.count):
+                origin, place = self.places[k - 1] % _STAY, self.places[k] % _STAY
+                steps: cython.int = self.times[k] - self.times[k - 1]
+                pace: cython.double = 1.0 * last / (steps - self.places[k] // _STAY)
+                for s in range(steps):
+                    sample: cython.Py_ssize_t = min(lrint((s + 0.5) * pace), last)
+                    refill = cython.address(self.refills[origin, place, sample, r, 0])
+                    value = refill[0] * value + refill[1]
+                    short += not self.reserves[r, 1] <= value <= self.reserves[r, 2]
+        return short / self.truth.shape[1]

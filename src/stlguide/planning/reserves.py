@@ -30,6 +30,31 @@ class Reserves:
         rates = ((place, self._rate(axis)) for place, axis in enumerate(scene.coordinates))
         self.rates = {place: rate for place, rate in rates if rate}
         self.tape = tape_of(self._system.signals, (*self.rates.values(),))
+        self.axes = [scene.coordinates[place] for place in self.rates]
+
+    def steps(self, signals: np.ndarray, dt: float) -> np.ndarray:
+        """The factor and offset (..., reserves, 2) of a step from there, as if rates were affine."""
+        found = np.empty((*signals.shape[:-1], len(self.axes), 2))
+        for r, axis in enumerate(self.axes):
+            points, size = np.insert(signals, signals.shape[-1], 0, -1), self._scene.size[axis] / 2
+            rate, value = self.tape.along_last(points)[..., r], signals[..., axis]
+            points[..., axis] -= size
+            growth = dt * (rate - self.tape.along_last(points)[..., r]) / size + 1e-12
+            factor = np.exp(growth)
+            offset = (1 - factor) * value + dt * rate * np.expm1(growth) / growth
+            found[..., r, 0], found[..., r, 1] = factor, offset
+        return found
+
+    def ranges(self, margins: tuple[Expr, ...]) -> np.ndarray:
+        """Each reserve's first value, and the least and most at which `margins` are met there."""
+        scene, found = self._scene, np.empty((len(self.axes), 3))
+        for r, axis in enumerate(self.axes):
+            points = np.tile(np.r_[scene.rest, 0], (4001, 1))
+            points[:, axis] += scene.size[axis] * np.sinh(np.linspace(-7, 7, len(points)))
+            met = (scene.slopes(margins, points)[0] >= scene.problem.min_robustness).all(0)
+            values = [scene.rest[axis], *points[met, axis]]
+            found[r] = values[0], min(values), max(values)
+        return found
 
     def _rate(self, axis: int) -> Expr | None:
         scene, system, count = self._scene, self._system, len(self._system.states)
@@ -87,7 +112,7 @@ class Reserves:
             return better + (worse - better) * (1 - apply("min", apply("max", ramp, 0), 1)) ** 2
 
         equations = list(self._system.equations)
-        for axis in (self._scene.coordinates[place] for place in self.rates):
+        for axis in self.axes:
             (equations[axis],) = rebuild([equations[axis]], build)
         return replace(self._system, equations=tuple(equations)) if self.rates else self._system
 

@@ -117,12 +117,14 @@ class Sketcher:
         grid, graphs = self._grid, self._roadmaps(refinement)
         awaited = errands_of(grid) if errands else set()
         goals = [i for i, node in enumerate(self._conditions) if node in awaited]
+        reserved = {i: each for i, each in enumerate(self._margins) if self._is_reserved(each)}
+        goals = [*goals, *reserved] if goals and all(self._is_obstacle[i] for i in reserved) else []
         if goals and refinement not in self._errands:
             most = min(math.isqrt(int(settings.SURVEY_WORK / self._work)), settings.MOST_PLACES)
             places = spread_places({i: self._anchors(i)[0] for i in goals}, max(most, 1))
             population.follow(graphs)
             self._errands[refinement] = Errands(
-                grid, places, population, self._trajectories, budget
+                grid, places, population, self._trajectories, reserved, budget
             )
         population.follow(graphs)
         if graphs:

@@ -116,14 +116,14 @@ class Population:
         return self.editor.reroute(self.stops(calls), self.graphs)
 
     def stops(self, calls: list) -> list:
-        """Each of `calls` is a time, a condition and a point."""
+        """Each of `calls` is a time, a condition, a point, and perhaps the steps before spent there."""
         tour = []
-        for time, condition, given in calls:
+        for time, condition, given, *stay in calls:
             point: Numbers = numbers(self.editor.axes + 1)
             for i in range(self.editor.axes):
                 point.at[i] = given[i]
             point.at[self.editor.axes] = NAN  # it has no phase
-            tour.append(stop_of(time, time, condition, point))
+            tour.append(stop_of(time - sum(stay), time, condition, point))
         return tour
 
     def corners(self, tour: list) -> list:
