@@ -91,3 +91,17 @@ def test_later_starts_serve_systems_with_states_that_no_equation_gives(kind):
         problem = problem.replace(system=system)
     plan = Explorer(problem.augmented, 0, 0.0, Stages())(Start(3), Budget()).plans[0]
     assert not plan.violation and plan.robustness >= 0
+
+
+@pytest.mark.parametrize("number", [2, 3])
+def test_one_start_anneals_a_patrol_with_its_stay_at_the_charger(number):
+    explorer = Explorer(stlguide.loads(scene("battery", 0, 3)), 0, 0.0, Stages(moves=0))
+    plan = explorer(Start(number), Budget()).plans[0]
+    assert not plan.violation and plan.objective < 1.02 * 24.97
+
+
+def test_errands_are_annealed_where_only_a_limit_reads_the_battery():
+    text = scene("battery", 0, 2).replace(" & G charge >= 0.15", "")
+    text = text.replace('<= 1"]', '<= 1", "x <= 2 | charge >= 0.1"]')
+    plan = Explorer(stlguide.loads(text), 0, 0.0, Stages(moves=0))(Start(2), Budget()).plans[0]
+    assert not plan.violation and plan.robustness >= 0.02

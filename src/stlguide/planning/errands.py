@@ -33,6 +33,8 @@ def errands_of(grid: Grid) -> set[Node]:
     scene, root = grid.scene, grid.form.root
     if not recurs(root) or scene.moves or scene.reads_inputs:
         return set()
+    if visits_of(scene) > settings.MOST_ANNEALED:
+        return set()
     awaited = (node.children[-1] for node in root.walk() if node.kind in ("eventually", "until"))
     return {condition for node in awaited for condition in node.conditions()}
 

@@ -20,7 +20,7 @@ _UNMET = cython.declare(cython.double, 6.0)
 _LATE = cython.declare(cython.double, 0.03)
 _LEAST_RATE = cython.declare(cython.double, 2.0)
 _ADAPTATION = cython.declare(cython.double, 8.0)  # the most that the rate's logarithm can rise
-_STAY = cython.declare(cython.int, 64)  # a call is its place, plus this times the steps it stays
+_STAY = cython.declare(cython.int, 64)  # a call is its place, plus this times the steps of its stay
 
 
 @cython.final

@@ -33,7 +33,7 @@ class Reserves:
         self.axes = [scene.coordinates[place] for place in self.rates]
 
     def steps(self, signals: np.ndarray, dt: float) -> np.ndarray:
-        """The factor and offset (..., reserves, 2) of a step from there, as if rates were affine."""
+        """The factor and offset (..., reserves, 2) of a step from there, with affine rates."""
         found = np.empty((*signals.shape[:-1], len(self.axes), 2))
         for r, axis in enumerate(self.axes):
             points, size = np.insert(signals, signals.shape[-1], 0, -1), self._scene.size[axis] / 2
@@ -51,7 +51,8 @@ class Reserves:
         for r, axis in enumerate(self.axes):
             points = np.tile(np.r_[scene.rest, 0], (4001, 1))
             points[:, axis] += scene.size[axis] * np.sinh(np.linspace(-7, 7, len(points)))
-            met = (scene.slopes(margins, points)[0] >= scene.problem.min_robustness).all(0)
+            kept = tape_of(self._system.signals, margins).along_last(points)
+            met = (kept >= scene.problem.min_robustness).all(1)
             values = [scene.rest[axis], *points[met, axis]]
             found[r] = values[0], min(values), max(values)
         return found

@@ -64,12 +64,13 @@ UNORDERED = 4  # sketches that are polished beside them, since the linear model 
 DEAR_AXIS = 4.0  # an effort from which a corner's exact place along an axis would distort the price
 
 # Errands
-MOST_PLACES, PLACES_A_CONDITION = 40, 9  # enough for the corners of two boxes
+MOST_PLACES, PLACES_A_CONDITION = 40, 9  # enough for the corners of two boxes; 64 at most
 MOST_ENDS = 32  # of the calls by which places are chosen
 LEAST_SHORTENING = 1e-3  # of the mean call, for which one more place is taken
 SURVEY_WORK = 250.0  # for the legs between them; where that is too little, there are fewer
 DEAR_SKETCH = 0.03  # work from which annealing costs no more than evolving does
 DARTING = 0.15  # the share of the way out of a trigger round a place that still counts as inside
+MOST_ANNEALED = 24  # visits; of a longer patrol, a lap that repeats makes the better tour
 ERRAND_ANNEALINGS, FRESH_ANNEALINGS = 16, 10
 TRIALS_A_VISIT, MOST_TRIAL_STEPS = 1100, 1_200_000  # in each annealing
 ERRANDS_COMPARED, ERRANDS_KEPT = 200, 12  # the legs' model errs by a few percent, so many go on

@@ -116,7 +116,7 @@ class Population:
         return self.editor.reroute(self.stops(calls), self.graphs)
 
     def stops(self, calls: list) -> list:
-        """Each of `calls` is a time, a condition, a point, and perhaps the steps before spent there."""
+        """Each of `calls` is a time, a condition, a point, and perhaps the steps of a stay."""
         tour = []
         for time, condition, given, *stay in calls:
             point: Numbers = numbers(self.editor.axes + 1)
