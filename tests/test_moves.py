@@ -1,6 +1,7 @@
 """How the neighbours of a plan, and the places at which a condition holds, are found."""
 
 import gc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import small
 
 import stlguide
 from stlguide.planning import settings
+from stlguide.planning.descent import Descent
 from stlguide.planning.grid import Grid
-from stlguide.planning.moves import Neighbours
+from stlguide.planning.moves import Move, Neighbours
 from stlguide.planning.moves_kernel import Urn, binding
 from stlguide.planning.scene import Scene
 from stlguide.planning.timing_kernel import shifts
@@ -65,6 +67,19 @@ def test_some_neighbour_passes_an_obstacle_on_its_other_side(obstacle):
     others = np.array([move.trajectory for move in moves if move.new_route])
     plans = [each for each in grid.solve(others, settings.ROUGH, Budget()) if not each.violation]
     assert plan.trajectory[20, 1] > 0.5 and any(each.trajectory[20, 1] < -0.3 for each in plans)
+
+
+def test_a_descent_resumes_a_polish_that_ran_out_of_iterations():
+    grid = Grid(crossing("F[10,10] norm(x - 4, y) <= 0.25"), 40, 0.25)
+    guess = np.c_[0.4 * grid.times, 3 * np.sin(np.pi * grid.times / 10), np.zeros((41, 2))]
+    (plan,) = grid.solve(guess[None], replace(settings.ROUGH, iterations=12), Budget())
+    assert plan.hurried and plan.objective > 1.1 * 3.8**2 / 10
+
+    def only_itself(plan):
+        return iter([Move(plan.trajectory)]), 0.0
+
+    *_, (best,) = Descent(grid, only_itself, settings.NEARBY, Budget(), 10, np.inf)([plan])
+    assert not best.hurried and best.objective == pytest.approx(3.8**2 / 10, rel=0.005)
 
 
 @pytest.mark.parametrize("goal", ["norm(x - 3, y + 1) <= 0.2", "x * y >= 4", "x - y^2 >= 2"])

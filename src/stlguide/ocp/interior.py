@@ -35,6 +35,7 @@ class Polished:
     defect_norm: np.ndarray  # (batch,) by how much the dynamics are broken
     multipliers: np.ndarray  # (constraints, batch, stages) the multipliers of the rows
     costate: np.ndarray  # (batch, steps, carried) those of the dynamics, in units of cost
+    hurried: np.ndarray  # (batch,) whether it was still improving when the iterations ran out
 
 
 class Polish:
@@ -65,6 +66,7 @@ class Polish:
             np.zeros(batch),
             np.zeros((len(levels), batch, stages)),
             np.zeros((batch, stages - 1, program.carried)),
+            np.zeros(batch, bool),
         )
         cutoffs = (np.broadcast_to(cutoff, batch) / cost_size).tolist()
         size = max(_JACOBIAN_ENTRIES // (stages * program.dynamics.pattern.size), 1)
@@ -76,18 +78,27 @@ class Polish:
             if effort.lifts:
                 self._lift(candidates, result.points[lot], route or [], effort.firmness)
             candidates.begin(levels[:, lot], effort)
-            self._iterate(candidates, effort, cutoffs[lot], budget)
+            self._iterate(candidates, effort, cutoffs[lot], budget, result.hurried[lot])
             for b, iterate in enumerate(candidates.iterates, first):
                 iterate.write_multipliers(result.multipliers[:, b])
                 result.defect_norm[b] = iterate.defect_norm
         result.costate[:] *= cost_size
         return result
 
-    def _iterate(self, batch: Batch, effort: Effort, cutoffs: list[float], budget: Budget) -> None:
+    def _iterate(
+        self,
+        batch: Batch,
+        effort: Effort,
+        cutoffs: list[float],
+        budget: Budget,
+        hurried: np.ndarray,
+    ) -> None:
         active, best = batch.iterates, np.inf
         for left in range(effort.iterations, 0, -1):
             budget.add(self._work(len(active), sum([one.rows for one in active])))
             damping = 4.0 ** (_LAST_ITERATIONS - left) if left <= _LAST_ITERATIONS else 0.0
+            if left == _LAST_ITERATIONS:
+                hurried[[one.place for one in active]] = True
             batch.step(active, damping, True)
             going, rival = [], best + effort.rival * (abs(best) + 1e-9)
             for one in active:

@@ -90,7 +90,9 @@ class Descent:
         fresh, digests = [], _digests(levels.swapaxes(0, 1) > -np.inf)
         for b, ((route, move), digest) in enumerate(zip(tried, digests, strict=True)):
             route.failures += 0.25
-            if self._leads_elsewhere(route, move) if move.new_route else digest not in route.seen:
+            resumed = route.plan.hurried and move.trajectory is route.plan.trajectory
+            new = resumed or digest not in route.seen
+            if self._leads_elsewhere(route, move) if move.new_route else new:
                 route.seen.add(digest)
                 fresh.append(b)
         if not fresh:

@@ -40,6 +40,7 @@ class Plan:
     required: np.ndarray  # (constraints, stages) the schedule that it was solved for
     multipliers: np.ndarray  # (constraints, stages) what each costs, those on inputs last
     hamiltonian: np.ndarray  # (steps,) what lengthening each step would add to the objective
+    hurried: bool  # whether its polish ran out of iterations
 
     @property
     def key(self) -> tuple[float, float]:
@@ -177,6 +178,7 @@ class Grid:
                 required[:, b],
                 multipliers[:, b],
                 hamiltonian[b],
+                polished.hurried[b],
             )
             for b in range(batch)
         ]
