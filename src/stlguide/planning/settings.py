@@ -42,6 +42,7 @@ MENDINGS = 3  # repairs that a short child gets at once
 MOST_GENERATIONS = 200
 MANY_VISITS = 6  # with more, the population and its patience grow in proportion
 BULGES = (0.08, 0.05, 0.03)  # of a leg's length, for the first three harmonics of a sweep
+FAR_OFF, FAR_APART, FAR_CALLS = (3, 7), 1.5, 8  # of the visits to far parts of a long goal
 LARGEST_GRAMIAN, MOST_EFFORT = 64, 50  # states; and no coordinate is quite free to move along
 NEGLIGIBLE = 2e-3  # a miss that a sketch is not blamed for
 GRAZING_PENALTY = 0.5  # one that the polish can be left to deal with

@@ -6,7 +6,7 @@ A sketch costs a hundredth of a polish, so orders are settled here. Only distinc
 import math
 from collections.abc import Callable
 from functools import cache, cached_property, partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,8 @@ from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
 from stlguide.planning.orders import Orders
 from stlguide.planning.resolution import visits_of
-from stlguide.planning.roadmap import roadmaps, unblocked
+from stlguide.planning.roadmap import are_free, roadmaps, unblocked
+from stlguide.planning.routes_kernel import distinct
 from stlguide.planning.sketch_kernel import Population
 from stlguide.planning.tours_kernel import Editor
 from stlguide.runtime.budget import Budget
@@ -51,6 +52,8 @@ class Sketcher:
         self._margins = [node.margin for node in self._conditions if node.margin]
         self._is_obstacle = [node.held and node in self._met for node in self._conditions]
         self.obstacles = sum(self._is_obstacle)
+        obstacles = [*compress(self._margins, self._is_obstacle)]
+        self._obstructed = np.any([scene.axes(margin) for margin in obstacles], 0)
         self.headings = headings(scene)
         self._visits, self._errands = visits_of(scene), dict[int, Errands]()
         self._work = 0.01 + 1e-5 * len(grid.row_size) * grid.steps  # of one sketch
@@ -172,6 +175,8 @@ class Sketcher:
             ordered = self._orders(shortest, population, rng, budget, breadth)
             paths = np.concatenate([ordered, paths[: settings.UNORDERED if len(ordered) else None]])
         sweeps = self._sweeps(population, rng)
+        if self.obstacles and (self._grid.scene.coasts or not self._grid.dynamics.linear):
+            sweeps = np.concatenate([sweeps, self._far_calls(population, rng)])
         return Sketches(self._trajectories(paths), sweeps, len(population.visits))
 
     @cached_property
@@ -195,6 +200,29 @@ class Sketcher:
                 waves = np.sin(np.outer([1, 2, 3], np.linspace(0, np.pi, leg.shape[1])))
                 leg += (bulges @ waves).swapaxes(1, 2)
         return self._trajectories(routes)
+
+    def _far_calls(self, population: Population, rng: np.random.Generator) -> np.ndarray:
+        """The best tour, with one visit moved to a far part of its goal.
+
+        Obstacles cut a long goal into parts, and the nearest may be the hardest to drive into.
+        """
+        scene, tour = self._grid.scene, population.visits
+        if not tour:
+            return self._resting[:0]
+        (path,), k = population.paths([tour]), rng.integers(len(tour))
+        stop, axes = tour[k], np.eye(len(self._size))[self._obstructed]
+        lengths = np.outer([-1, 1], settings.FAR_OFF).ravel() * 2 ** rng.uniform(-0.5, 0.5)
+        moves = rng.permutation(np.kron(lengths[:, None], axes))
+        points = np.pad(self._trajectories(path + moves[:, None])[:, stop.arrive], ((0, 0), (0, 1)))
+        points[:, -1] = self._grid.times[stop.arrive]
+        points, values = scene.project(self._margins[stop.condition], points)
+        points = points[(values >= scene.problem.min_robustness) & are_free(scene, points)]
+        moves = np.vstack([0 * self._size, points / self._size - path[stop.arrive]])
+        moves = moves[distinct(moves, settings.FAR_APART, 1)[: settings.FAR_CALLS]]
+        times = [tour[k - 1].leave if k else 0, stop.arrive, stop.leave]
+        times += [each.arrive for each in tour[k + 1 : k + 2]]
+        shares = np.interp(np.arange(len(path)), times, [0, 1, 1, 0][: len(times)])
+        return self._trajectories(path + shares[:, None] * moves[:, None])
 
     def _trajectories(self, routes: np.ndarray) -> np.ndarray:
         trajectories = self._resting.repeat(len(routes), 0)
