@@ -66,6 +66,8 @@ def test_a_shift_past_a_deadline_is_refused():
         pytest.param(scene("errands", 502), 7.941, id="a trigger is darted through"),
         pytest.param(scene("inspection", 502), 0.121, id="a quadrotor"),
         pytest.param(scene("parking", 500), 0.1421, id="a far goal needs no turn"),
+        pytest.param(scene("inspection", 1202), 0.273, id="a tilt loses lift"),
+        pytest.param(scene("parking", 1201), 0.1385, id="the near part of a goal is tight"),
         pytest.param(scene("rovers", 500), 6.623, id="goals are shared"),
     ],
 )

@@ -41,12 +41,17 @@ def motion_of(grid: Grid, usual: float) -> tuple[np.ndarray, np.ndarray]:
     That is the linear-quadratic regulator under noise. Where it cannot steer some coordinate, as
     for a car at rest, each is taken for a double integrator. It knows no limits, so a bounded
     signal gets a price in their place, in proportion to the `usual` cost of a tour.
+    So does one that bends the dynamics: a drone tilts for free in the linear model, but must make
+    up for the lift that it loses.
     """
     scene, count, stages = grid.scene, len(grid.problem.start), grid.steps + 1
     columns, axes = np.array(scene.coordinates) + 1, np.arange(len(scene.coordinates))
     (drift, slopes), (pulls, prices) = _linear_model(grid), _cost_model(scene)
     room = np.nan_to_num(2 * scene.size / (scene.high - scene.low), posinf=0)
     prices = prices + settings.PRICE_OF_LIMITS * usual / grid.steps * room**2
+    if usual and not grid.dynamics.linear:
+        offsets = np.linalg.lstsq(slopes[:, count:] / np.sqrt(prices[count:]), _bends(grid).T)[0]
+        prices += settings.PRICE_OF_BENDS * np.sqrt(usual / grid.steps * (offsets**2).sum(0))
     prices += 1e-9 * prices[count:].min()  # or an unstable motion would swamp all else
     # The first state is a constant 1, which carries the drift and the cost's slopes.
     step, cost = np.r_[np.eye(1, len(pulls) + 1), np.c_[drift, slopes]], np.diag([0, *prices])
@@ -84,6 +89,14 @@ def _linear_model(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     size = scene.size[:count]
     drift = (after.ravel()[:count] - scene.rest[:count]) / size
     return drift, slopes.reshape(count, -1) * scene.size / size[:, None]
+
+
+def _bends(grid: Grid) -> np.ndarray:
+    """For each signal, the second-order term of one step from rest, in typical sizes."""
+    scene, count, share = grid.scene, len(grid.problem.start), 0.1
+    points = scene.rest + np.multiply.outer([-share, 0, share], np.diag(scene.size))
+    after = grid.dynamics.step(points.reshape(-1, len(scene.size)), 0.0).reshape(3, -1, count)
+    return np.nan_to_num(np.tensordot([0.5, -1, 0.5], after, 1) / scene.size[:count] / share**2)
 
 
 def _cost_model(scene: Scene) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ costs depends so much on its timing that each is paced before it is compared: fi
 legs, and the best again round the obstacles.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from operator import attrgetter
@@ -85,8 +86,18 @@ class Orders:
             flips = self._flips(tour, legs, population)
             tours += [self._routed(pacer, tour, other).paced(budget) for other in flips]
         for count in settings.ORDERS_KEPT:
-            tours = [tour.paced(budget) for tour in _best(tours, count, settings.ORDERS_WITHIN)]
+            tours = _best([*self._few_an_order(tours)], count, settings.ORDERS_WITHIN)
+            tours = [tour.paced(budget) for tour in tours]
         return population.paths([population.stops(self._calls(tour)) for tour in tours])
+
+    def _few_an_order(self, tours: list[_Tour]) -> Iterator[_Tour]:
+        """The prices err, so the routes of one order must not crowd out the other orders."""
+        counts = Counter[bytes]()
+        for tour in sorted(tours, key=attrgetter("cost")):
+            conditions = tour.visits[:, 0]
+            counts[order := conditions[conditions < len(self._places) - 1].tobytes()] += 1
+            if counts[order] <= settings.SURVIVORS_AN_ORDER:
+                yield tour
 
     def _visits_of(self, sketch: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What is due from the start on is taken to hold throughout, and left to the polish."""

@@ -53,6 +53,7 @@ MOST_ORDERED = 12  # visits; the work grows with the fifth power of their number
 MOST_TURNS = 16  # round obstacles; in a maze, straight legs say nothing
 LARGEST_ORDERED = 5000  # steps times states; the covariance grows with the square of that
 PRICE_OF_LIMITS = 3.0  # a signal at its bound adds this multiple of the usual rate of cost
+PRICE_OF_BENDS = 5.0  # likewise where the linear model fails; there the cost grows as a 4th power
 REORDERINGS = 8  # times the square of the visits
 PACINGS_A_VISIT = 20  # trials of times and points, whenever an order is paced
 # How many of the best orders are varied, routed round obstacles, and tried on their other sides.
