@@ -15,7 +15,7 @@ from stlguide.planning.planner import Planner
 from stlguide.planning.scene import Scene
 from stlguide.planning.team.agents import agents_of, known_of, part_of
 from stlguide.planning.team.shares import Shares
-from stlguide.planning.team.turns import Team, Turns
+from stlguide.planning.team.turns import Round, Team, Turns
 from stlguide.runtime.budget import Budget
 
 
@@ -114,6 +114,23 @@ def test_the_best_sharing_of_goals_is_no_matter_of_luck():
     ranked = [Shares(own, agents, np.random.default_rng(seed)).ranked() for seed in range(8)]
     loads = [np.square(best.lengths).sum() for best, *_ in ranked]
     assert max(loads) < 1.005 * min(loads)
+
+
+def test_the_order_of_two_way_traffic_is_no_matter_of_luck():
+    solution = stlguide.solve(stlguide.loads(scene("gap", 1304)), seed=1)
+    assert solution.solved and solution.cost < 1.02 * 9.35
+
+
+def test_a_partial_round_keeps_the_plans_of_the_other_agents():
+    problem, runs = ring(4), []
+    agents = agents_of(problem)
+    team = Team(problem, agents, runs.append)
+    whole = Round(problem.task, problem.min_robustness, [0, 1, 2, 3], False, 0, True)
+    best = team(whole, Budget()).run
+    runs.clear()
+    team(whole._replace(order=[2, 0], kept=best), Budget())
+    kept = np.isin(problem.system.inputs, [*agents[1], *agents[3]])
+    assert runs[0].solved and np.allclose(runs[0].inputs[:, kept], best.inputs[:, kept])
 
 
 def test_a_queue_with_no_cost_is_timed_to_its_widest_margin():

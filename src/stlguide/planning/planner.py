@@ -1,6 +1,7 @@
 """The default method: sketch routes, search schedules on a coarse grid, polish, verify."""
 
-from collections.abc import Generator
+import math
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -181,7 +182,7 @@ class Planner:
         enough: float = settings.AGREEING_STARTS + (self.problem.cost is None) - linear
         common = tally.agreeing > 1
         if work > settings.DOUBTFUL_WORK:
-            enough += 1 if tally.unseen() <= settings.UNSEEN else np.inf
+            enough += 1 if unseen(tally.known()) <= settings.UNSEEN else np.inf
             common = common and settings.BY_CHANCE * tally.agreeing >= tally.starts
         return (
             plain
@@ -304,15 +305,6 @@ class _Tally:
         plans = self._found.get(self.refinement, ())
         return tuple(float(plan.objective) for plan in plans if not plan.violation)
 
-    def unseen(self) -> float:
-        """The expected share of starts that would end at an optimum that none has come to yet, by
-        Boender and Rinnooy Kan's estimate."""
-        values, optima, last = sorted(self.known()), 0, -np.inf
-        for value in values:
-            if _is_lower(last, value, settings.NEAR_BEST):
-                optima, last = optima + 1, value
-        return optima * (optima + 1) / max(len(values) * (len(values) - 1), 1)
-
     def is_record(self, start: Start, plan: Plan) -> bool:
         others = self._found.get(start.refinement, ())
         return bool(start.berth) or all(_beats(plan, other) for other in others)
@@ -324,6 +316,16 @@ class _Tally:
             self._leaders[start.refinement] = plan
         self.starts += 1
         self.agreeing = sum(not _beats(self._leaders[start.refinement], each) for each in found)
+
+
+def unseen(objectives: Iterable[float]) -> float:
+    """The expected share of starts that would end at an optimum that none has come to yet, by
+    Boender and Rinnooy Kan's estimate."""
+    values, optima, last = sorted(filter(math.isfinite, objectives)), 0, -np.inf
+    for value in values:
+        if _is_lower(last, value, settings.NEAR_BEST):
+            optima, last = optima + 1, value
+    return optima * (optima + 1) / max(len(values) * (len(values) - 1), 1)
 
 
 def _beats(one: Plan, other: Plan) -> bool:

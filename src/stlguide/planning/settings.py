@@ -42,7 +42,7 @@ MENDINGS = 3  # repairs that a short child gets at once
 MOST_GENERATIONS = 200
 MANY_VISITS = 6  # with more, the population and its patience grow in proportion
 BULGES = (0.08, 0.05, 0.03)  # of a leg's length, for the first three harmonics of a sweep
-FAR_OFF, FAR_APART, FAR_CALLS = (3, 7), 1.5, 8  # of the visits to far parts of a long goal
+FAR_OFF, FAR_APART, FAR_CALLS = (3, 7), 1.5, 8  # visits to far parts of a long goal
 LARGEST_GRAMIAN, MOST_EFFORT = 64, 50  # states; and no coordinate is quite free to move along
 NEGLIGIBLE = 2e-3  # a miss that a sketch is not blamed for
 GRAZING_PENALTY = 0.5  # one that the polish can be left to deal with
@@ -167,13 +167,16 @@ EXACT_STOPS = 4  # a tour through so few is found by trying every order
 MOST_SHARINGS, RIVAL_LOAD = 8, 1.6
 WAVES_OF_ROUNDS = (0, 2, 4, 8, 12, 16, 24)  # each learns from those before it
 USUAL_ROUNDS = 8  # after so many, it is enough that rounds come near the best
+FRESH_ROUNDS = 4  # after so many, every other round plans only a pair anew
 TEAM_WORK = 12_000.0  # three times that while nothing is solved
+LONE_TEAM_WORK = 30_000.0  # for a robustness that no other round has come near
 AGENT_MOVES = 0.25  # the share of a descent that one agent gets, since the team is polished after
 WORK_A_NEIGHBOUR = 1.0  # of setting up one agent's problem, for each signal of the others
 # Of the robustness still to be had, what the rounds of a wave aim for. The first tries for all.
 FIRST_AMBITION, AMBITIONS = 0.999, (0.2, 0.45, 0.7, 0.1)
 MODEST = (0.4, 0.06)  # the same, calm and hasty, where a joint search does the rest
 SHUFFLE = 0.3  # the spread of the logarithms of the lengths by which later rounds are ordered
+SHUFFLES = 8  # tries for an order that is new, each with that much more spread
 AGENTS_A_FAILURE = 20  # the joint polish mends about one plan in so many
 # Steps times the cube of the signals, up to which a team is mended, polished once, or searched.
 LARGEST_MENDED, LARGEST_POLISHED, LARGEST_SEARCHED = 1e9, 1e8, 3e7

@@ -1,7 +1,8 @@
 """Prioritised planning: each agent in turn, round the plans of those before it.
 
 A round takes time about linear in the agents. Its plans are then polished together, which lets the
-early agents give way too.
+early agents give way too. Some later rounds plan only a pair anew, round the best plans of the
+rest: a large-neighbourhood search.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ import numpy as np
 from stlguide.evaluate.judge import Run, rank, replay
 from stlguide.expr.tree import Expr
 from stlguide.planning import settings
-from stlguide.planning.planner import Planner
+from stlguide.planning.planner import Planner, unseen
 from stlguide.planning.start import Stages
 from stlguide.planning.team.agents import Agent, known_of, part_of
 from stlguide.planning.team.shares import Shares, Sharing
@@ -37,6 +38,7 @@ class Round(NamedTuple):
     haste: bool
     seed: int
     needed: bool  # whether there is no plan yet
+    kept: Run | None = None  # for the agents that are not in the order
 
 
 class Played(NamedTuple):
@@ -68,6 +70,10 @@ class Team:
         problem, known, failed = self.problem, dict[str, Expr](), list[int]()
         aim = replace(problem, task=round_.task, min_robustness=round_.margin, funnels=())
         inputs = np.tile(problem.system.saturation.middle, (problem.steps, 1))
+        if kept := round_.kept:
+            moved = set[str]().union(*(self.agents[index] for index in round_.order))
+            known, inputs = known_of(problem, kept.states, kept.inputs), kept.inputs.copy()
+            known = {name: known[name] for name in known if name not in moved}
         mendable = 1 + self.widens + len(self.agents) // settings.AGENTS_A_FAILURE
         for index in round_.order:
             part = part_of(aim, self.agents[index], known, round_.haste)
@@ -122,6 +128,7 @@ class Turns:
         self._rng = np.random.default_rng([seed, len(agents)])
         self._sharings = Shares(planner.whole_scene(), agents, self._rng).ranked()
         self._results: dict[int, float] = {}  # the best objective of each that was tried, by place
+        self._played = set[tuple[float, ...]]()
         self._blocked: list[int] = []  # the agents that failed last, and now go first
         self._haste: bool | None = None  # that of the last round that met its margin
         # Without a cost, a round aims between the robustness reached and one that it missed.
@@ -149,15 +156,17 @@ class Turns:
     def _play(self) -> list[Run]:
         """The solved runs of as many rounds as it takes."""
         planner, runs = self._planner, list[Run]()
-        before, first = planner.budget.work, len(planner.objectives)
+        before = planner.budget.work
         for wave in starmap(range, pairwise(settings.WAVES_OF_ROUNDS)):
             rounds, played, done = self._next(len(wave)), [], False
+            if runs and planner.problem.cost and wave.start >= settings.FRESH_ROUNDS:
+                rounds[1::2] = map(self._partial, rounds[1::2])
             with closing(self._ahead(rounds)) as results:
                 for round_, (run, failed) in zip(rounds, results, strict=False):
                     played.append(Played(run, failed))
                     self._note(round_, run)
                     runs += [run] if run and run.solved else []
-                    count, work = len(planner.objectives) - first, planner.budget.work - before
+                    count, work = wave.start + len(played), planner.budget.work - before
                     work = foreseen(work, count, wave)
                     if done := self._has_enough(work, count, bool(runs)):
                         break
@@ -170,6 +179,8 @@ class Turns:
         planner = self._planner
         if run:
             planner.finisher.offer(run)
+        if round_.kept:  # it is not independent
+            return
         planner.objectives.append(rank(planner.problem, run)[-1] if run and run.solved else np.inf)
         place = [id(sharing.task) for sharing in self._sharings].index(id(round_.task))
         self._results[place] = min(self._results.get(place, np.inf), planner.objectives[-1])
@@ -185,10 +196,14 @@ class Turns:
             return planner.settled or many or work > 3 * settings.TEAM_WORK
         agreeing = planner.agreeing(settings.NEAR_BEST if many else settings.SAME)
         agreed = agreeing >= settings.AGREEING_STARTS and not self._untried()
-        return planner.settled or agreed or work > settings.TEAM_WORK
+        agreed &= agreeing >= rounds or unseen(planner.objectives) <= settings.UNSEEN
+        alone = self._team.widens and planner.agreeing() == 1
+        allowed = settings.LONE_TEAM_WORK if alone else settings.TEAM_WORK
+        return planner.settled or agreed or work > allowed
 
     def _next(self, count: int) -> list[Round]:
         """In pairs that share out the goals alike, one calm and one hasty, until either will do.
+        Under a cost the other kind still gets some, since a few rounds tell little of it.
 
         Once every sharing has been tried, the best is played again.
         """
@@ -197,7 +212,8 @@ class Turns:
         for place in range(count):
             if self._haste is not None or place % 2 == 0:
                 sharing: Sharing = self._sharings[next(places)]
-            haste = bool(place % 2) if self._haste is None else self._haste
+            other = place % 4 == 2 and self._planner.problem.cost is not None
+            haste = bool(place % 2) if self._haste is None else self._haste ^ other
             opening = not (self._planner.objectives or self._team.widens)
             if opening and self._missed[False] > self._reached:
                 haste = False  # the first two differ in ambition instead
@@ -209,19 +225,36 @@ class Turns:
             else:
                 ambition = settings.AMBITIONS[place % 4]
             margin = self._reached + ambition * room
-            spread = settings.SHUFFLE * bool(self._planner.objectives)
-            lengths = self._rng.lognormal(0, spread, len(sharing.lengths)) * sharing.lengths
-            order = dict.fromkeys(
-                [*self._blocked, *np.argsort(lengths)[:: 1 if haste else -1].tolist()]
-            )
+            order = self._order(sharing, haste, margin)
             seed, best = int(self._rng.integers(2**61)), self._planner.finisher.best
             needed = not (best and best.solved)
-            rounds.append(Round(sharing.task, margin, [*order], haste, seed, needed))
+            rounds.append(Round(sharing.task, margin, order, haste, seed, needed))
         return rounds
+
+    def _partial(self, round_: Round) -> Round:
+        """One for a random pair, once each sharing has been tried."""
+        if len(round_.order) <= 2 or self._untried():
+            return round_
+        task = self._sharings[min(self._results, key=self._results.__getitem__)].task
+        pair = self._rng.permutation(round_.order)[:2].tolist()
+        return round_._replace(task=task, order=pair, haste=False, kept=self._planner.conclude())
+
+    def _order(self, sharing: Sharing, haste: bool, margin: float) -> list[int]:
+        """By the lengths of the tours, which are blurred more until the round is a new one."""
+        for blur in range(bool(self._planner.objectives), settings.SHUFFLES):
+            noise = self._rng.lognormal(0, blur * settings.SHUFFLE, len(sharing.lengths))
+            ranked = np.argsort(noise * sharing.lengths)[:: 1 if haste else -1].tolist()
+            order = [*dict.fromkeys([*self._blocked, *ranked])]
+            if (played := (id(sharing), haste, margin, *order)) not in self._played:
+                break
+        self._played.add(played)
+        return order
 
     def _learn(self, rounds: list[Round], played: list[Played]) -> None:
         planner, met, missed = self._planner, [], self._missed
         for round_, (run, failed) in zip(rounds, played, strict=False):
+            if round_.kept:
+                continue
             if run and run.solved and not (failed and run.robustness < round_.margin):
                 met.append((rank(planner.problem, run), round_.haste, run.robustness))
             else:
