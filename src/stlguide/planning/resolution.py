@@ -95,5 +95,7 @@ def _obstacle_radius(scene: Scene) -> float:
     every = tuple(predicate.margin for predicate in scene.form.predicates)  # its tape is at hand
     place = {piece: index for index, piece in enumerate(every)}
     slopes = scene.slopes(every, scene.sizes.points[:8])[1][:, [place[piece] for piece in deep]]
-    steepness = np.linalg.norm(slopes.T * scene.size[scene.coordinates], axis=-1).min(0)
+    # The longest axis counts: steps along it are the ones that leap.
+    longest = ((slopes.T != 0) * scene.size[scene.coordinates]).max((0, 2), initial=0)
+    steepness = longest * np.linalg.norm(slopes.T, axis=-1).min(0)
     return float(np.median(np.nan_to_num(list(deep.values()) / steepness, nan=np.inf)))
