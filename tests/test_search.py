@@ -15,6 +15,7 @@ import stlguide
 from stlguide.cli import main
 from stlguide.planning.grid import Grid
 from stlguide.planning.headings import headings
+from stlguide.planning.resolution import coarse_grid
 from stlguide.planning.scene import Scene
 
 
@@ -161,6 +162,20 @@ def test_a_heading_is_not_sized_like_a_position():
     car = problem(task, "h = 0, y = 0, x = 0", "v w", rates, 8, 1, "v^2")
     turn, *position, _, _ = Scene(car).size
     assert turn <= np.pi / 2 and min(position) > 5
+
+
+@pytest.mark.parametrize("goal", [(25, 0), (0, 25), (20, 15)])
+def test_no_coarse_step_leaps_a_disc_whichever_way_the_route_runs(goal):
+    task = f"F norm(x - {goal[0]}, y - {goal[1]}) <= 0.2 & G norm(x - 9, y - 1) >= 0.5"
+    rates, limits = "x = 'u', y = 'v'", ["norm(u, v) <= 1"]
+    crossing = problem(task, "x = 0, y = 0", "u v", rates, 50, 0.1, "u^2 + v^2", limits)
+    steps, _ = coarse_grid(Scene(crossing))
+    assert 25 / steps < 0.5 and steps < crossing.steps
+
+
+def test_among_very_many_obstacles_one_pair_of_starts_is_made():
+    solution = stlguide.solve(field(600, 0))
+    assert solution.solved and solution.cost < 0.24 and solution.details["starts"] == 2
 
 
 def test_starts_that_end_alike_agree_though_a_coarse_grid_tells_them_apart():

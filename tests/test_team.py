@@ -55,6 +55,14 @@ def test_a_ring_of_robots_crosses_at_nearly_the_cost_of_straight_lines():
     assert solution.solved and solution.cost < 1.08 * 8 * (6 - 0.18) ** 2 / 12
 
 
+def test_an_agent_of_a_very_large_team_that_fails_searches_again(monkeypatch):
+    monkeypatch.setattr(Planner, "search", Planner.conclude)  # which stands still
+    monkeypatch.setattr("stlguide.planning.settings.LARGEST_POLISHED", 0)
+    team = Team(problem := ring(8), agents_of(problem))
+    played = team(Round(problem.task, 0.02, [*range(8)], False, 0, True), Budget())
+    assert played.run.solved and not played.failed
+
+
 def test_goals_are_shared_out():
     goals = (f"F ({at(0, x, y)} | {at(1, x, y)})" for x in (0, 6) for y in (1, 2, 3))
     solution = stlguide.solve(pair(" & ".join(goals) + " & G apart"))

@@ -100,7 +100,8 @@ class Descent:
 
         tried = [tried[b] for b in fresh]
         cutoff = np.array([self._cutoff(route.plan, move) for route, move in tried])
-        plans = grid.solve(guesses[fresh], self._effort, self._budget, levels[:, fresh], cutoff)
+        levels = levels if len(fresh) == len(guesses) else levels.take(fresh, 1)
+        plans = grid.solve(guesses[fresh], self._effort, self._budget, levels, cutoff)
         new_routes = []
         for (route, move), plan in zip(tried, plans, strict=True):
             route.failures += 0.75

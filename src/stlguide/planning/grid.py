@@ -135,7 +135,7 @@ class Grid:
             again &= [plan.objective for plan in found] < cutoff[left]
             if not again.any():
                 break
-            left, levels, kept = left[again], levels[:, again], kept[:, again]
+            left, levels, kept = left[again], levels.compress(again, 1), kept.compress(again, 1)
         return list(plans.values())
 
     def _solve(

@@ -137,9 +137,11 @@ class Neighbours:
         self, plan: Plan, multipliers: np.ndarray, at_edges: np.ndarray
     ) -> Iterator[Move]:
         """Meet the task another way at one binding sample, or over the whole stretch around it."""
-        weights = np.array([at_edges, multipliers]) * self._optional[:, None]
+        pieces = np.flatnonzero(self._optional)
+        weights = np.array([at_edges[pieces], multipliers[pieces]])
         for place in Urn(weights, self._rng):
-            whole, piece, stage = map(int, np.unravel_index(place, weights.shape))
+            whole, row, stage = map(int, np.unravel_index(place, weights.shape))
+            piece = int(pieces[row])
             first, last = _run_around(plan.required[piece], stage) if whole else (stage, stage)
             if whole and first == last:
                 first, last = 0, self._grid.steps

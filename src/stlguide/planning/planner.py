@@ -137,7 +137,8 @@ class Planner:
         first, before = len(self.objectives), self.budget.work
         tally = _Tally(refinement=1 + (again and first % 2))
         most = settings.MOST_STARTS if self._stages.restarts else 1
-        size, breadth = (MOST_CORES, 1.0) if again or most == 1 else self._first_wave()
+        single = MOST_CORES, 1.0 if again else self._stages.breadth
+        size, breadth = single if again or most == 1 else self._first_wave()
         for numbers in waves(most, size):
             starts = [self._start(first * again + number, tally) for number in numbers]
             starts = starts if numbers.start else [replace(s, breadth=breadth) for s in starts]
@@ -160,7 +161,10 @@ class Planner:
                     trusted = start.refinement == tally.refinement
                     work = self.budget.work - before
                     agreed = trusted and self._have_agreed(tally, work, found.plain)
-                    if self._is_done(tally, work, foreseen(work, tally.starts, numbers), agreed):
+                    # Among very many obstacles no two starts take one route, so fewer are made.
+                    crowding = max(found.obstacles / settings.MANY_OBSTACLES, 1)
+                    with_next = work + crowding * (foreseen(work, tally.starts, numbers) - work)
+                    if self._is_done(tally, work, with_next, agreed):
                         return
 
     def _has_improved_on(self, run: Run | None) -> bool:

@@ -30,6 +30,7 @@ class Stages:
 
     moves: float = 1.0  # a share of the usual effort
     restarts: bool = True
+    breadth: float = 1.0  # of a start that is the only one
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Found:
     plans: list[Plan]  # the best of each route, best first
     cost_size: float
     plain: bool  # whether there was so little to choose that one start will do
+    obstacles: int
     refined: np.ndarray | None  # the best plan's trajectory, retimed on the problem's own grid
 
 
@@ -122,7 +124,7 @@ class Explorer:
         few_moves = budget.rollouts - len(guesses) < settings.PLAIN_MOVES
         plain = convex and one_visit and few_moves and sketcher.obstacles < settings.FEW_OBSTACLES
         cost_size, refined = grid.cost_size, self._refined(grid, plans[0], start, rng, budget)
-        return Found(plans[: settings.MOST_ROUTES], cost_size, plain, refined)
+        return Found(plans[: settings.MOST_ROUTES], cost_size, plain, sketcher.obstacles, refined)
 
     def _refined(
         self, grid: Grid, plan: Plan, start: Start, rng: np.random.Generator, budget: Budget

@@ -66,6 +66,12 @@ class Team:
         """Whether robustness is left to a joint search, so that a round need only find an order."""
         return self.problem.cost is None and self.size <= settings.LARGEST_POLISHED
 
+    @property
+    def breadth(self) -> float:
+        """Of the agents' starts. In a very large team, each is a small part of the cost."""
+        huge = self.problem.cost and self.size > settings.LARGEST_POLISHED
+        return settings.NARROW if huge else 1.0
+
     def __call__(self, round_: Round, budget: Budget) -> Played:
         problem, known, failed = self.problem, dict[str, Expr](), list[int]()
         aim = replace(problem, task=round_.task, min_robustness=round_.margin, funnels=())
@@ -77,9 +83,7 @@ class Team:
         mendable = 1 + self.widens + len(self.agents) // settings.AGENTS_A_FAILURE
         for index in round_.order:
             part = part_of(aim, self.agents[index], known, round_.haste)
-            run = _alone(
-                part, round_.seed + index, budget, thrifty=round_.haste or bool(problem.cost)
-            )
+            run = self._alone(part, round_.seed + index, round_.haste, budget)
             budget.add(settings.WORK_A_NEIGHBOUR * len(known))
             enough = self.widens and run.robustness >= problem.min_robustness
             failed += [index] * (not (run.solved or enough))
@@ -90,6 +94,18 @@ class Team:
                 run.inputs
             )
         return Played(self._together(replay(problem, inputs), round_, budget), failed)
+
+    def _alone(self, part: Problem, seed: int, haste: bool, budget: Budget) -> Run:
+        """One agent's run. Without haste or a cost, the first that meets its task will do."""
+        thrifty = haste or bool(self.problem.cost)
+        for moves in (settings.AGENT_MOVES * thrifty, settings.AGENT_MOVES):
+            stages = Stages(moves, restarts=False, breadth=self.breadth)
+            run = (planner := Planner(part, seed := seed + 1000, budget, stages=stages)).search()
+            if self.breadth < 1 and not run.solved:  # mending the team costs more than a round
+                return planner.search_again()
+            if run.solved or (moves and run.robustness <= 0):  # only a near miss is tried again
+                break
+        return run
 
     def _together(self, run: Run, round_: Round, budget: Budget) -> Run:
         self.on_run(run)
@@ -103,18 +119,6 @@ class Team:
             self.on_run(polished)
             polished = planner.improve([polished])
         return min(run, polished, key=lambda run: rank(self.problem, run))
-
-
-def _alone(part: Problem, seed: int, budget: Budget, *, thrifty: bool) -> Run:
-    """One agent's run. Unless it is `thrifty`, the first that meets its task will do."""
-    for moves in (settings.AGENT_MOVES * thrifty, settings.AGENT_MOVES):
-        planner = Planner(
-            part, seed := seed + 1000, budget, stages=Stages(moves=moves, restarts=False)
-        )
-        run = planner.search()
-        if run.solved or (moves and run.robustness <= 0):  # a near miss is cheaper to mend alone
-            break
-    return run
 
 
 class Turns:
@@ -199,7 +203,7 @@ class Turns:
         agreed &= agreeing >= rounds or unseen(planner.objectives) <= settings.UNSEEN
         alone = self._team.widens and planner.agreeing() == 1
         allowed = settings.LONE_TEAM_WORK if alone else settings.TEAM_WORK
-        return planner.settled or agreed or work > allowed
+        return planner.settled or agreed or work > self._team.breadth * allowed
 
     def _next(self, count: int) -> list[Round]:
         """In pairs that share out the goals alike, one calm and one hasty, until either will do.
