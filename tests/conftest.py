@@ -13,6 +13,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # the tests themselves fill the cores
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # small cases take longer to compile than run
 
 EXAMPLES = Path(stlguide.__file__).parent / "examples"
 BEST = json.loads((Path(__file__).parents[1] / "benchmarks" / "best.json").read_text())
